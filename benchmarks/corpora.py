@@ -1,0 +1,41 @@
+"""The public corpora, with the marks of their making taken out, so that they read like live posts."""
+
+import gzip
+import json
+import random
+import re
+from pathlib import Path
+from typing import Any
+
+Row = dict[str, Any]
+
+_REPAIRS = {
+    # Only its spam has digits masked, as x.
+    "sms-zh": [(r"(?<![a-wyzA-Z])x+(?![a-wyzA-Z])", lambda match: "0" * len(match[0]))],
+    # Only its ham quotes forum lines.
+    "email-zh": [(r"(?m)^(?:: ?)+", "")],
+    "tweets-en": [(r"\{\{URL\}\}", "https://example.com"), (r"\{\{USERNAME\}\}", "@someone"), (r"\{@|@\}", "")],
+    "goemotions-en": [(r"\[NAME\]", "Sam"), (r"\[RELIGION\]", "faith")],
+    "cad-en": [(r" ?\[linebreak\] ?", "\n"), (r"\[user\]", "@someone"), (r"\[subreddit\]", "r/pics")],
+    "openai-en": [(r"<Person>", "Sam"), (r"<[A-Z]\w+>", "")],
+    "huffpost-en": [(r" (?=[,.:?!%)]|'(?:s|re|ve|ll|d|m)\b|n't)", "")],
+}
+
+
+def path_of(root: Path, corpus: str, split: str) -> Path:
+    found = next(root.glob(f"*/{corpus}/{split}.jsonl.gz"), None)
+    if found is None:
+        raise SystemExit(f"{root} holds no {corpus}/{split}.jsonl.gz; see docs/training.md for the corpora's layout")
+    return found
+
+
+def read(root: Path, corpus: str, split: str, most: int | None = None) -> list[Row]:
+    """A split's rows in order or, where it has more than `most`, a fixed random sample of them."""
+    with gzip.open(path_of(root, corpus, split), "rt", encoding="utf-8") as file:
+        rows = [json.loads(line) for line in file]
+    for row in rows:
+        for pattern, replacement in _REPAIRS.get(corpus, []):
+            row["text"] = re.sub(pattern, replacement, row["text"])
+    if most is not None and len(rows) > most:
+        random.Random(0).shuffle(rows)
+    return rows[:most]

@@ -1,0 +1,75 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.brokers import free_port
+from tests.support.data import write_examples
+from tests.support.workers import textsift
+from textsift.cli.demo_posts import POSTS
+
+
+def test_train_evaluate_classify(tmp_path, encoder_folder):
+    rows, test = (
+        write_examples(tmp_path / "rows.jsonl", "topic"),
+        write_examples(tmp_path / "test.jsonl", "topic", 50, 1),
+    )
+    trained = textsift("train", "topic", rows, "--out", tmp_path / "b", "--encoder", encoder_folder, "--set", "rank=4")
+    assert trained.returncode == 0, trained.stderr
+    assert "macro f1" in trained.stdout and "Training" in trained.stderr
+
+    scores = json.loads(textsift("evaluate", tmp_path / "b", test, "--json").stdout)
+    assert scores["rows"] == 50 and scores["macro_f1"] > 0.9
+
+    posts = '{"id": "a", "text": "pasta recipe oven"}\n\n{"text": "足球比赛 coach"}\n'
+    printed = textsift("classify", "--model", f"mine={tmp_path / 'b'}", "--explain", stdin=posts).stdout
+    verdicts = [json.loads(line) for line in printed.splitlines()]
+    assert [(v["id"], v["results"]["mine"]["labels"]) for v in verdicts] == [("a", ["food"]), (2, ["sports"])]
+    assert list(verdicts[0]["results"]) == ["mine"] and verdicts[0]["results"]["mine"]["model"] == scores["model"]
+    assert verdicts[0]["results"]["mine"]["reasons"]["food"]
+
+
+def test_the_demo_needs_no_java_and_answers_what_is_typed():
+    done = textsift(
+        "demo", stdin="[bold]the striker[/bold] scored in the cup final\x1b[2J\n", env=os.environ | {"PATH": ""}
+    )
+    assert done.returncode == 0, done.stderr
+    assert all(post[:8] in done.stdout for post in POSTS)
+    typed = done.stdout.split("Type a post")[1]
+    assert "[bold]the striker[/bold]" in typed and "sports" in typed and "\x1b" not in typed
+
+
+@pytest.mark.parametrize(
+    ("arguments", "config", "code", "cause"),
+    [
+        ("run", "", 2, "no broker is set"),
+        ("run --bootstrap localhost", "", 2, "'localhost' is not HOST:PORT"),
+        ("run --bootstrap {closed}", "[kafka]\ngruop = 'x'", 2, "kafka.gruop: unknown key"),
+        ("run --bootstrap {closed}", "[kafka", 2, "cannot read"),
+        ("run --bootstrap {closed} --model spam=nowhere", "", 2, "nowhere is not a bundle"),
+        ("run --bootstrap {closed} --model spam", "", 2, "NAME=DIR"),
+        ("run --bootstrap {closed}", "[[policy]]\nmodel = 'spam'\nlabel = 'spma'\nblock = 0.5", 2, "no label 'spma'"),
+        (
+            "run --bootstrap {closed} --http-port 0",
+            "kafka.options.bootstrap_timeout_ms = 300",
+            1,
+            "{closed} is unreachable",
+        ),
+        ("classify nowhere.csv", "", 2, "cannot read nowhere.csv"),
+        ("classify --device tpu", "", 2, "'tpu' is not known"),
+    ],
+)
+def test_a_mistake_gets_one_line_that_names_it(tmp_path, arguments, config, code, cause):
+    closed = f"127.0.0.1:{free_port()}"
+    (tmp_path / "c.toml").write_text(config)
+    done = textsift(*arguments.format(closed=closed).split(), "--config", "c.toml", stdin="hi\n", cwd=tmp_path)
+    (line,) = done.stderr.splitlines()
+    assert cause.format(closed=closed) in line
+    assert (done.returncode, done.stdout) == (code, "")
+
+
+def test_help_imports_nothing_heavy():
+    check = "import sys, textsift.cli.main; sys.exit(bool({'torch', 'numpy', 'pydantic', 'kafka'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -1,0 +1,69 @@
+import os
+import shutil
+
+import pytest
+import torch
+from hypothesis import settings
+
+from tests.support import data
+from tests.support.brokers import ApacheKafka, Broker
+from tests.support.workers import Site
+from textsift.daemon.embedded import CLIENT_OPTIONS, embedded_broker
+from textsift.models.bundle import Shelf
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+# The tests' models are tiny, and their workers share the cores with a broker.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+
+HAS_JAVA = all(map(shutil.which, ("java", "mvn")))
+
+
+def need(available, what):
+    if not available:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+@pytest.fixture(scope="session")
+def encoder_folder(tmp_path_factory):
+    return data.write_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def bundles(tmp_path_factory, encoder_folder):
+    return data.write_bundles(tmp_path_factory.mktemp("bundles"), encoder_folder)
+
+
+@pytest.fixture(scope="session")
+def shelf():
+    return Shelf(torch.device("cpu"))
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    """Apache Kafka, or without Java the embedded broker."""
+    if HAS_JAVA or os.environ.get("CI"):
+        kafka = ApacheKafka(tmp_path_factory.mktemp("kafka")).start()
+        yield kafka
+        kafka.stop(crash=True)
+    else:
+        with embedded_broker() as bootstrap:
+            yield Broker(bootstrap, CLIENT_OPTIONS)
+
+
+@pytest.fixture
+def apache_kafka():
+    """For the tests that the embedded broker cannot serve."""
+    need(HAS_JAVA, "Apache Kafka, and so Java and Maven")
+
+
+@pytest.fixture
+def site(broker, bundles, tmp_path):
+    site = Site(broker, bundles, tmp_path)
+    if not broker.real:
+        for topic in (site.verdicts, site.dead_letters, site.feedback, site.state):
+            broker.create(topic)
+    yield site
+    site.close()

@@ -1,0 +1,77 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers import AutoModel, AutoTokenizer
+
+from tests.support.data import write_encoder
+from textsift.errors import UsageError
+from textsift.models.bundle import Shelf
+from textsift.models.encoder import network
+from textsift.models.encoder.encoder import plan_batches
+from textsift.models.encoder.pretrained import DEFAULT_LAYERS, DEFAULT_NAME
+
+TEXTS = ["free prize", "", "今天的比赛 was really nice, again and again! " * 9, "a", "the coach saw that goal 👍"]
+DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
+
+
+def assert_matches_transformers(encoder, source, layers):
+    theirs, tokenizer = (
+        AutoModel.from_pretrained(source, num_hidden_layers=layers),
+        AutoTokenizer.from_pretrained(source),
+    )
+    together = encoder.encode(TEXTS)
+    tolerance = 0.05 if encoder.device.type == "cuda" else 1e-4
+    for text, ours in zip(TEXTS, together.values.split(together.lengths.tolist()), strict=True):
+        expected = theirs(torch.tensor([tokenizer(text).input_ids])).last_hidden_state[0].detach()
+        torch.testing.assert_close(ours.float().cpu(), expected, atol=tolerance, rtol=0)
+        torch.testing.assert_close(encoder.encode([text]).values, ours, atol=tolerance, rtol=0)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_default_encoder_matches_transformers_alone_and_in_a_batch(device, shelf):
+    shelf = shelf if device == "cpu" else Shelf(torch.device(device))
+    assert_matches_transformers(shelf.pretrained(DEFAULT_NAME, DEFAULT_LAYERS), DEFAULT_NAME, DEFAULT_LAYERS)
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta", "distilbert"])
+def test_each_family_matches_transformers(family, tmp_path, shelf):
+    encoder = shelf.pretrained(str(write_encoder(tmp_path, family)), 6)  # more layers than it has
+    encoder.batch_tokens = 12
+    assert_matches_transformers(encoder, tmp_path, 2)
+
+
+def test_the_variable_length_path_hands_the_kernel_the_right_bounds(monkeypatch):
+    """The kernel needs a GPU, so its documented behaviour stands in for it."""
+    import inspect
+
+    from torch.nn.attention import varlen
+
+    signature = inspect.signature(varlen.varlen_attn)
+
+    def kernel(*arguments):
+        q, k, v, bounds, key_bounds, longest, _ = signature.bind(*arguments).args
+        assert bounds.dtype == torch.int32 and torch.equal(bounds, key_bounds) and longest == bounds.diff().max()
+        parts = zip(*(x.transpose(0, 1).split(bounds.diff().tolist(), 1) for x in (q, k, v)), strict=True)
+        return torch.cat([F.scaled_dot_product_attention(*part) for part in parts], 1).transpose(0, 1)
+
+    monkeypatch.setattr(varlen, "varlen_attn", kernel)
+    lengths, cpu = torch.tensor([3, 1, 5]), torch.device("cpu")
+    q, k, v = torch.randn(3, 9, 2, 8, generator=torch.Generator().manual_seed(0))
+    packed, padded = network.variable_length_attention(lengths, cpu), network.padded_attention(lengths, cpu)
+    torch.testing.assert_close(packed(q, k, v), padded(q, k, v))
+
+
+@given(st.lists(st.integers(1, 50)), st.integers(1, 80))
+def test_batches_hold_every_row_once_and_keep_to_the_budget(lengths, budget):
+    batches = list(plan_batches(lengths, budget))
+    rows = [row for batch in batches for row in batch]
+    assert sorted(rows) == list(range(len(lengths)))
+    assert [lengths[row] for row in rows] == sorted(lengths)
+    assert all(len(batch) == 1 or sum(lengths[row] for row in batch) <= budget for batch in batches)
+
+
+def test_a_folder_with_no_model_is_named(tmp_path, shelf):
+    with pytest.raises(UsageError, match=f"cannot load the encoder {tmp_path}"):
+        shelf.pretrained(str(tmp_path), 6)

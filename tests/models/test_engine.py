@@ -1,0 +1,85 @@
+import pytest
+import torch
+
+from tests.models.test_encoder import DEVICES
+from tests.support.data import FILLER, examples
+from textsift.models.bundle import Shelf
+from textsift.models.engine import Engine, Request
+from textsift.models.policy import DEFAULT_POLICY, Rule
+from textsift.models.text.pieces import MAX_CHARACTERS
+
+ALL = ["spam", "labels", "topic"]
+HARMLESS = " ".join(example.text for example in examples("topic", 200, seed=5))
+
+
+@pytest.fixture
+def engine(bundles, shelf):
+    return Engine({name: shelf.open(folder) for name, folder in bundles.items()}, DEFAULT_POLICY)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_text_scores_the_same_alone_and_in_a_batch(bundles, engine, device):
+    shelf = Shelf(torch.device(device))
+    batched = Engine({name: shelf.open(folder) for name, folder in bundles.items()}, DEFAULT_POLICY)
+    texts = ["", HARMLESS[:2000], "👍", *(example.text for example in examples("labels", 12, seed=1))]
+    for text, together in zip(texts, batched.classify([Request(text, ALL) for text in texts]), strict=True):
+        (alone,) = engine.classify([Request(text, ALL)])
+        for name in ALL:
+            expected = pytest.approx(alone.results[name]["scores"], abs=0.02 if device == "cuda" else 2e-4)
+            assert together.results[name]["scores"] == expected
+
+
+def test_three_models_and_repeated_texts_share_one_encoder_pass(engine, monkeypatch):
+    (encoder,) = {bundle.encoder for bundle in engine.bundles.values()}
+    passes, encode = [], encoder.encode_tokens
+    monkeypatch.setattr(encoder, "encode_tokens", lambda tokens: passes.append(len(tokens.lengths)) or encode(tokens))
+    judgements = engine.classify(
+        [Request("free prize", ALL), Request("goal", ["topic"]), Request("FREE prize", ["spam"])]
+    )
+    assert passes == [2]
+    assert [list(judgement.results) for judgement in judgements] == [ALL, ["topic"], ["spam"]]
+
+
+@pytest.mark.parametrize(
+    ("policy", "action"),
+    [
+        ([], "allow"),
+        ([Rule("spam", "*", review=0.5)], "allow"),  # * does not mean ham
+        ([Rule("topic", "food", block=0.5)], "allow"),
+        ([Rule("topic", "Sports", review=0.5, block=1.1)], "review"),
+        ([Rule("labels", "*", block=0.5), Rule("topic", "sports", review=0.5)], "block"),
+    ],
+)
+def test_the_strictest_action_reached_wins(engine, policy, action):
+    engine.policy = policy
+    assert engine.classify([Request("today the coach saw that goal with some referee", ALL)])[0].action == action
+
+
+def test_a_text_over_the_cap_is_truncated_and_reviewed(engine):
+    engine.policy = []
+    whole, cut = engine.classify([Request("!" * size, ALL) for size in (MAX_CHARACTERS, MAX_CHARACTERS + 1)])
+    assert (whole.truncated, whole.action, cut.truncated, cut.action) == (False, "allow", True, "review")
+
+
+def test_the_end_of_a_long_text_is_read(engine):
+    filler = " ".join(FILLER * 150)
+    plain, ending = engine.classify([Request(filler + end, ["labels"]) for end in ("", "\npasta recipe garlic oven")])
+    assert plain.results["labels"]["scores"]["food"] < 0.2
+    assert "food" in ending.results["labels"]["labels"]
+
+
+@pytest.mark.parametrize(
+    ("model", "label", "words"),
+    [
+        ("spam", "spam", ["ＰＲＩＺＥ", "c.l.a.i.m"]),
+        ("labels", "food", ["ＰＡＳＴＡ", "o.v.e.n"]),
+        ("topic", "food", ["ＰＡＳＴＡ", "o.v.e.n"]),
+    ],
+)
+def test_reasons_point_into_the_original_text(engine, model, label, words):
+    text = f"\u200b😀 today &amp; again {words[0]} really {words[1]} very"
+    plain, explained = engine.classify([Request("goal", ALL), Request(text, ALL, explain=True)])
+    reasons = explained.results[model]["reasons"][label]
+    assert reasons[0]["text"] in words
+    assert all(text[reason["start"] : reason["end"]] == reason["text"] for reason in reasons)
+    assert "reasons" not in plain.results[model]

@@ -1,0 +1,89 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from textsift.models.text.normalise import normalise, trace
+from textsift.models.text.pieces import MAX_CHARACTERS, MAX_LINES, WHOLE_BYTES, capped, chunks, lines
+
+
+@pytest.mark.parametrize(
+    ("text", "plain"),
+    [
+        ("fr\u200bee\u00ad ca\u202esh\x07", "free cash"),
+        ("f\u200dr\u200ce\ufe0fe", "free"),
+        ("hi\0claim", "hi claim"),
+        ("ＦＲＥＥ 𝐜𝐚𝐬𝐡 ⓝⓞⓦ 🆆🅸🅽", "free cash now win"),
+        ("ꜰʀᴇᴇ ᴄᴀꜱʜ", "free cash"),
+        ("frее саsh рау", "free cash pay"),  # Cyrillic letters
+        ("f̶r̶e̶e̶ cafe\u0301", "free café"),
+        ("f.r.e.e c.a.s.h i.n 2", "free cash in 0"),
+        (" ".join("free cash, now"), "free cash, now"),
+        ("免*费*领 取", "免费领取"),
+        ("代開發票", "代开发票"),
+        ("&#102;ree &amp;lt;3<br />now", "free <0\nnow"),
+        ("看https://a.example/x?y=1。好 www.b.example.", "看http。好 http."),
+        ("@Some_One mail a@b.example", "@user mail a@b.example"),
+        ("call ０７７①②", "call 00000"),
+        ("sale \ud83d", "sale"),
+        ("wow!!!!!!!! \r\n\r\n ok", "wow!!!\nok"),
+    ],
+)
+def test_disguises_are_undone(text, plain):
+    assert normalise(text) == plain
+
+
+@pytest.mark.parametrize(
+    "text", ["👨‍👩‍👧 👩🏽‍💻 ❤️ 🏳️‍🌈", "می‌خواهم", "क्‍ष", "привет, как дела", "naïve café", "u r a star", "好。不错"]
+)
+def test_honest_text_is_left_alone(text):
+    assert normalise(text) == text
+
+
+def test_spans_lead_back_to_the_original():
+    original = "\u200b &amp; ＷＩＮ c.a.s.h at http://x.example now"
+    traced = trace(original)
+
+    def source(word):
+        start = traced.text.index(word)
+        return original[slice(*traced.original_span((start, start + len(word))))]
+
+    assert [source(word) for word in ("&", "win", "cash", "http", "now")] == [
+        "&amp;",
+        "ＷＩＮ",
+        "c.a.s.h",
+        "http://x.example",
+        "now",
+    ]
+
+
+@given(
+    st.lists(
+        st.text(st.characters(), max_size=4)
+        | st.sampled_from(["a.b.c", "&amp;", " ", "發", "\u200d", "@ab", "е\u0301"])
+    )
+)
+def test_tracing_changes_nothing_and_keeps_order(parts):
+    text = "".join(parts)
+    traced = trace(text)
+    assert traced.text == normalise(text)
+    assert len(traced.origins) == len(traced.text)
+    assert traced.origins == sorted(traced.origins)
+    assert all(0 <= start < end <= len(text) for start, end in traced.origins)
+
+
+@given(st.lists(st.sampled_from(["word ", "x" * 70, "哈" * 50, "end. ", "。", "\n", "😀"]), max_size=120))
+def test_chunks_cover_a_text_and_fit_the_encoder(parts):
+    text = "".join(parts)
+    assert "".join(text[a:b] for a, b in chunks(text)) == text
+    assert all(len(text[a:b].encode()) <= WHOLE_BYTES for a, b in chunks(text) + lines(text))
+
+
+def test_chunks_end_with_sentences():
+    text = "This one is harmless, and long enough. " * 30
+    assert all(text[a:b].endswith("enough. ") for a, b in chunks(text))
+
+
+def test_the_caps():
+    assert len(capped("a" * (MAX_CHARACTERS + 1))) == MAX_CHARACTERS
+    assert capped("a\n" * MAX_LINES) == "a\n" * MAX_LINES
+    assert capped("a\n" * MAX_LINES + "b") == "a\n" * MAX_LINES

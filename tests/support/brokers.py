@@ -1,0 +1,123 @@
+"""Apache Kafka from scripts/kafka, and a second client, confluent-kafka, to see the wire with."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+
+ROOT = Path(__file__).parents[2]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def until(condition, seconds=60, what="the condition"):
+    """Waits for a true value. The time is a bound against hanging, not a claim about speed."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return value
+
+
+class Broker:
+    """A running broker, as a second client sees it."""
+
+    real = False
+
+    def __init__(self, bootstrap, options=None):
+        self.bootstrap = bootstrap
+        self.options = options or {}  # that the worker needs for it
+        self._config = {"bootstrap.servers": bootstrap, "log_level": 0, "reconnect.backoff.max.ms": 500}
+
+    def create(self, topic, partitions=2, **config):
+        if not self.real:
+            Producer(self._config).list_topics(topic, timeout=10)
+            return
+        admin = AdminClient(self._config)
+        settings = {key.replace("_", "."): str(value) for key, value in config.items()}
+        admin.create_topics([NewTopic(topic, partitions, config=settings)])[topic].result(30)
+        until(lambda: admin.list_topics(timeout=10).topics.get(topic), what=topic)
+
+    def admin(self):
+        return AdminClient(self._config)
+
+    def producer(self, **config):
+        settings = {key.replace("_", "."): value for key, value in config.items()}
+        return Producer(self._config | {"message.max.bytes": 4_000_000, "enable.idempotence": self.real} | settings)
+
+    def send(self, topic, records, **config):
+        """A record is a value, or the arguments of `produce` with the value under `value`. Objects go as JSON."""
+        producer, failures = self.producer(**config), []
+        for record in records:
+            arguments = dict(record) if isinstance(record, dict) and "value" in record else {"value": record}
+            if isinstance(arguments["value"], dict):
+                arguments["value"] = json.dumps(arguments["value"])
+            producer.produce(topic, on_delivery=lambda error, _: error and failures.append(error), **arguments)
+        assert producer.flush(60) == 0
+        assert not failures
+
+    def _consumer(self, group=None):
+        config = {"group.id": group or uuid.uuid4().hex, "enable.auto.commit": False, "enable.partition.eof": True}
+        return Consumer(self._config | config | {"fetch.wait.max.ms": 20, "auto.offset.reset": "earliest"})
+
+    def _partitions(self, consumer, topic):
+        return until(lambda: consumer.list_topics(timeout=30).topics.get(topic), what=topic).partitions
+
+    def read(self, topic, count=0, seconds=90):
+        """All that is committed to the topic, once that is at least `count` records."""
+        consumer, messages, ended = self._consumer(), [], set()
+        partitions = self._partitions(consumer, topic)
+        consumer.assign([TopicPartition(topic, number, -2) for number in partitions])
+        deadline = time.monotonic() + seconds
+        while len(messages) < count or len(ended) < len(partitions):
+            assert time.monotonic() < deadline, f"{topic} has {len(messages)} records, not {count}"
+            for message in consumer.consume(1000, 0.02):
+                if not message.error():
+                    messages.append(message)
+                    ended.discard(message.partition())
+                elif message.error().name() == "_PARTITION_EOF":
+                    ended.add(message.partition())
+        consumer.close()
+        return messages
+
+    def verdicts(self, topic, count=0):
+        return [json.loads(message.value().decode()) for message in self.read(topic, count)]
+
+    def lag(self, group, topic):
+        consumer = self._consumer(group)
+        committed = consumer.committed([TopicPartition(topic, n) for n in self._partitions(consumer, topic)], 30)
+        bounds = [consumer.get_watermark_offsets(partition, 30) for partition in committed]
+        consumer.close()
+        return sum(end - max(p.offset, first) for p, (first, end) in zip(committed, bounds, strict=True))
+
+
+class ApacheKafka(Broker):
+    real = True
+
+    def __init__(self, folder, settings=(), port=None):
+        port = port or free_port()
+        super().__init__(f"127.0.0.1:{port}")
+        self._command = [sys.executable, ROOT / "scripts/kafka", "--port", str(port), "--dir", folder]
+        self._command += [f"--set={setting}" for setting in settings]
+        self._process = None
+
+    def start(self):
+        self._process = subprocess.Popen(self._command, stdout=subprocess.PIPE, text=True, start_new_session=True)
+        assert self._process.stdout.readline() == f"bootstrap: {self.bootstrap}\n"
+        return self
+
+    def stop(self, crash=False):
+        if self._process.poll() is None:
+            os.killpg(self._process.pid, signal.SIGKILL if crash else signal.SIGTERM)
+        self._process.communicate(timeout=60)

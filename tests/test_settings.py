@@ -1,0 +1,73 @@
+import pytest
+
+from textsift.config.loading import load_settings
+from textsift.daemon.client import Cluster
+from textsift.errors import UsageError
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, **flags):
+        (tmp_path / "c.toml").write_text(content, encoding="utf-8")
+        return load_settings(tmp_path / "c.toml", {"kafka.bootstrap": "127.0.0.1:1"} | flags)
+
+    return load
+
+
+def test_flags_beat_variables_which_beat_the_file(load, monkeypatch):
+    monkeypatch.setenv("TEXTSIFT_KAFKA__GROUP", "variable")
+    monkeypatch.setenv("TEXTSIFT_HTTP__PORT", "2")
+    settings = load("\ufeff[kafka]\ngroup = 'file'\nstate = 'file'\n[http]\nport = 1", **{"http.port": 3})
+    assert (settings.kafka.state, settings.kafka.group, settings.http.port) == ("file", "variable", 3)
+
+
+def test_a_model_flag_adds_to_the_models_and_a_file_replaces_the_starters(load, tmp_path):
+    assert load("", **{"models.spam": "a", "models.more": "b"}).models == {
+        "spam": "a",
+        "labels": "starter:labels",
+        "topic": "starter:topic",
+        "more": "b",
+    }
+    assert load("[models]\nmine = 'bundles/a'").models == {"mine": str(tmp_path / "bundles/a")}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("[htp]\nport = 1", "htp: unknown key"),
+        ("kafka.delivery = 'once'", "kafka.delivery: Input should be 'at_least_once' or 'exactly_once'"),
+        ("[[routes]]\nmodels = ['nope']", r"routes\[0\].models: 'nope' is not in \[models\]"),
+        ("[[routes]]\noutput = 'posts'", "would read itself"),
+        ("[[routes]]\n[[routes]]", "has a route already"),
+        ("[[policy]]\nmodel = 'spam'\nreview = 0.9\nblock = 0.5", r"policy\[0\]: review \(0.9\) is above block"),
+        ("[[policy]]\nmodel = 'spam'\nblock = 95", r"policy\[0\].block: Input should be less than or equal to 1"),
+        ("kafka.options.enable_auto_commit = true", "enable_auto_commit cannot be set here: delivery depends on it"),
+        ("kafka.options.sesion_timeout_ms = 1", "sesion_timeout_ms: kafka-python has no such option"),
+        ("kafka.options.session_timeout_ms = 'long'", "must be a whole number"),
+        ("kafka.options.ssl_cafile = 'nowhere.pem'", "there is no file nowhere.pem"),
+        (
+            "[kafka.options]\nsecurity_protocol = 'SASL_SSL'\nsasl_mechanism = 'SCRAM-SHA-512'",
+            "needs sasl_plain_username",
+        ),
+    ],
+)
+def test_a_wrong_setting_is_named(load, content, message):
+    with pytest.raises(UsageError, match=message):
+        Cluster(load(content).kafka)
+
+
+def test_a_misspelt_variable_is_refused(load, monkeypatch):
+    monkeypatch.setenv("TEXTSIFT_KAFAK__GROUP", "x")
+    with pytest.raises(UsageError, match="TEXTSIFT_KAFAK__GROUP"):
+        load("")
+
+
+def test_options_reach_the_clients_that_know_them_with_their_types(load, monkeypatch):
+    monkeypatch.setenv("TEXTSIFT_KAFKA__OPTIONS__SESSION_TIMEOUT_MS", "7000")
+    monkeypatch.setenv("TEXTSIFT_KAFKA__OPTIONS__SASL_PLAIN_PASSWORD", "007")
+    settings = load("kafka.options.compression_type = 'zstd'")
+    cluster = Cluster(settings.kafka)
+    assert cluster.option("consumer", "session_timeout_ms") == 7000
+    assert cluster.option("producer", "compression_type") == "zstd"
+    assert cluster.option("admin", "sasl_plain_password") == "007"
+    assert "007" not in repr(settings)

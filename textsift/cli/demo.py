@@ -1,0 +1,39 @@
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+from typer import Option
+
+from textsift.cli.demo_posts import POSTS
+from textsift.cli.options import Device, EncoderFolder
+from textsift.cli.terminal import print_table
+
+
+def demo(
+    once: Annotated[bool, Option("--once", help="Exit when the sample posts are shown.")] = False,
+    device: Device = None,
+    encoder: EncoderFolder = None,
+) -> None:
+    """Try it: an embedded broker, the real worker, sample posts, then whatever you type."""
+    from textsift.daemon.sandbox import sandbox
+
+    print("Starting the worker. The first run downloads the encoder, about 480 MB.", file=sys.stderr)
+    with sandbox(device, encoder) as box:
+        show(POSTS, box.classify(POSTS))
+        if once:
+            return
+        print("Type a post in English or Chinese. Ctrl-D ends the demo.")
+        try:
+            while True:
+                if text := input("> ").strip():
+                    show([text], box.classify([text]))
+        except (EOFError, KeyboardInterrupt):
+            print()
+
+
+def show(posts: Sequence[str], verdicts: Sequence[Mapping[str, Any]]) -> None:
+    def cell(result: Mapping[str, Any]) -> str:
+        return ", ".join(f"{label} {result['scores'][label]:.2f}" for label in result["labels"]) or "-"
+
+    rows = [(post, v["action"], *map(cell, v["results"].values())) for post, v in zip(posts, verdicts, strict=True)]
+    print_table(["post", "action", *verdicts[0]["results"]], rows)

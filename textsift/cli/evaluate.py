@@ -1,0 +1,62 @@
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from textsift.cli.options import Cache, Device, EncoderFolder, Encoding, Format, LabelColumn, TextColumn
+from textsift.cli.terminal import print_table
+
+_MISTAKES = 10
+
+
+def evaluate(
+    bundle: Annotated[str, Argument(metavar="DIR", help="A bundle's folder, or starter:NAME.")],
+    file: Annotated[Path, Argument(help="Labelled rows that it was not trained on.")],
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object, not tables.")] = False,
+    device: Device = None,
+    encoder: EncoderFolder = None,
+    cache: Cache = None,
+    text_column: TextColumn = "text",
+    label_column: LabelColumn = None,
+    encoding: Encoding = "utf-8",
+    format: Format = None,
+) -> None:
+    """Score a bundle on labelled rows."""
+    from textsift.config.loading import load_settings
+    from textsift.models.manifest import locate, read_manifest
+    from textsift.train.examples import check_overlap
+    from textsift.train.files import Layout
+    from textsift.train.labelling import read_examples
+
+    manifest, digest = read_manifest(locate(bundle))
+    labels, many = manifest.labels, manifest.kind == "labels"
+    examples = read_examples([file], Layout(text_column, label_column, encoding, format), many, labels)
+    check_overlap(examples, labels)
+    worker = load_settings(None, {"worker.device": device, "worker.encoder": encoder}).worker
+
+    from textsift.models.bundle import Shelf
+    from textsift.models.device import choose_device
+    from textsift.models.verdict import to_json
+    from textsift.train.evaluation import measure, predict, worst_mistakes
+    from textsift.train.reading import Reader
+
+    opened = Shelf(choose_device(worker.device), worker.encoder).open(bundle)
+    prediction = predict(opened.model, Reader(opened.encoder, cache), examples)
+    scores = {"model": digest, "kind": manifest.kind} | measure(labels, many, examples, prediction)
+    scores["mistakes"] = worst_mistakes(labels, examples, prediction, _MISTAKES)
+    if as_json:
+        sys.stdout.buffer.write(to_json(scores) + b"\n")
+    else:
+        show_scores(scores)
+
+
+def show_scores(scores: Mapping[str, Any]) -> None:
+    overall = [(name.replace("_", " "), value) for name, value in scores.items() if isinstance(value, int | float)]
+    print_table(["measure", "value"], overall)
+    by_label = [(label, *row.values()) for label, row in scores["labels"].items()]
+    print_table(["label", "precision", "recall", "F1", "rows"], by_label)
+    if mistakes := scores.get("mistakes"):
+        rows = [(m["row"], ", ".join(m["expected"]), ", ".join(m["given"]), m["text"][:120]) for m in mistakes]
+        print_table(["row", "expected", "given", "worst mistakes"], rows)

@@ -1,0 +1,38 @@
+"""What reaches a person's terminal: logs, and other people's text."""
+
+import logging
+import re
+from collections.abc import Iterable, Sequence
+
+_UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_STYLES = {"review": "yellow", "block": "bold red"}
+
+
+def printable(text: str) -> str:
+    """On one line, and with nothing that could steer the terminal."""
+    return _UNPRINTABLE.sub(lambda match: " " if match[0].isspace() else ascii(match[0])[1:-1], text)
+
+
+def start_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logging.getLogger("textsift").setLevel(logging.INFO)
+    # kafka-python logs every retry, and below that level whole records. We report what comes of it.
+    logging.getLogger("kafka").setLevel(logging.WARNING)
+    logging.getLogger("kafka").propagate = False
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        cells = (f"{cell:.3f}" if isinstance(cell, float) else printable(str(cell)) for cell in row)
+        table.add_row(*(Text(cell, style=_STYLES.get(cell, "")) for cell in cells))
+    console = Console()
+    console.width = console.width if console.is_terminal else 132
+    console.print(table)

@@ -1,0 +1,87 @@
+import logging
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from textsift.cli.evaluate import show_scores
+from textsift.cli.options import Cache, Device, Encoding, Format, LabelColumn, TextColumn, pairs
+
+log = logging.getLogger(__name__)
+
+
+class Kind(StrEnum):
+    spam = "spam"
+    labels = "labels"
+    topic = "topic"
+
+
+class Preset(StrEnum):
+    default = "default"
+    paper = "paper"
+
+
+def train(
+    kind: Annotated[Kind, Argument(help="The model to train.")],
+    files: Annotated[list[Path], Argument(help="Labelled rows: JSON Lines, CSV or TSV.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder for the bundle.")],
+    preset: Annotated[Preset, Option(help="What measures best on short posts, or the paper's.")] = Preset.default,
+    changes: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="A model option. Repeatable.")
+    ] = None,
+    dev: Annotated[
+        Path | None, Option(metavar="FILE", help="Rows to calibrate on.  [default: a tenth of FILES]")
+    ] = None,
+    target_precision: Annotated[float | None, Option(min=0, max=1, help="Pick thresholds that reach it.")] = None,
+    fine_tune: Annotated[
+        bool, Option("--fine-tune", help="Train the encoder too. The bundle then carries it.")
+    ] = False,
+    fine_tune_epochs: Annotated[int, Option(min=1, metavar="N")] = 3,
+    encoder: Annotated[str | None, Option(metavar="NAME|DIR", help="Any BERT-family model.")] = None,
+    encoder_layers: Annotated[int | None, Option(min=1, metavar="N", help="How many to use.  [default: 6]")] = None,
+    glove: Annotated[Path | None, Option(metavar="FILE", help="Word vectors, for the paper's label model.")] = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+    device: Device = None,
+    cache: Cache = None,
+    text_column: TextColumn = "text",
+    label_column: LabelColumn = None,
+    encoding: Encoding = "utf-8",
+    format: Format = None,
+) -> None:
+    """Train a bundle, and print its scores on held-out rows."""
+    from textsift.config.loading import load_settings
+    from textsift.models.manifest import require_unused
+    from textsift.train.examples import by_frequency, check_classes
+    from textsift.train.files import Layout
+    from textsift.train.labelling import read_examples
+
+    require_unused(out)
+    layout, many = Layout(text_column, label_column, encoding, format), kind == Kind.labels
+    examples = read_examples(files, layout, many)
+    check_classes(examples, many)
+    held_out = read_examples([dev], layout, many, by_frequency(examples)) if dev else []
+    options = pairs(changes, "--set", "KEY=VALUE")
+    worker = load_settings(None, {"worker.device": device, "worker.encoder": encoder}).worker
+
+    from textsift.models.bundle import Shelf
+    from textsift.models.device import choose_device
+    from textsift.train import training
+
+    plan = training.Plan(
+        kind=kind.value,
+        paper=preset == Preset.paper,
+        options=options,
+        encoder=worker.encoder,
+        layers=encoder_layers,
+        fine_tune=fine_tune_epochs * fine_tune,
+        glove=glove,
+        target_precision=target_precision,
+        seed=seed,
+        cache=cache,
+    )
+    plan.model_options()
+    trained = training.train(plan, examples, Shelf(choose_device(worker.device)), held_out)
+    trained.save(out, [file.name for file in files])
+    log.info("wrote %s; its scores on %d held-out rows follow", out, trained.scores["rows"])
+    show_scores(trained.scores)

@@ -1,0 +1,57 @@
+"""Settings from flags, variables and a file, in that order of strength."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_settings import EnvSettingsSource, SettingsError
+
+from textsift.config.settings import STARTERS, Settings
+from textsift.errors import UsageError
+
+
+def load_settings(path: Path | None, flags: Mapping[str, Any] | None = None) -> Settings:
+    """`flags` has dotted keys, such as `kafka.bootstrap`; those that are None were not given."""
+    values = {"models": STARTERS} | (_read(path) if path else {})
+    for variable in os.environ:
+        section, nested, _ = variable.lower().removeprefix("textsift_").partition("__")
+        if variable.startswith("TEXTSIFT_") and nested and section not in Settings.model_fields:
+            raise UsageError(f"the variable {variable} is no setting: there is no section [{section}]")
+    try:
+        values = _merged(values, EnvSettingsSource(Settings)())
+        for key, value in (flags or {}).items():
+            if value is not None:
+                section, name = key.split(".", 1)
+                values = _merged(values, {section: {name: value}})
+        return Settings(**values)
+    except SettingsError as error:
+        raise UsageError(f"a TEXTSIFT_ variable is wrong: {error}") from error
+    except ValidationError as error:
+        raise UsageError(f"wrong setting: {'; '.join(map(_described, error.errors()[:3]))}") from error
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+    if isinstance(models := values.get("models"), dict):  # a bundle's folder is relative to the file that names it
+        for name, source in models.items():
+            if isinstance(source, str) and not source.startswith("starter:"):
+                models[name] = str(path.parent / Path(source).expanduser())
+    return values
+
+
+def _merged(weak: Mapping[str, Any], strong: Mapping[str, Any]) -> dict[str, Any]:
+    both = {k: _merged(weak[k], v) for k, v in strong.items() if isinstance(v, dict) and isinstance(weak.get(k), dict)}
+    return {**weak, **strong, **both}
+
+
+def _described(error: Any) -> str:
+    """Without the value, which may be a secret."""
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
+    message = "unknown key" if error["type"] == "extra_forbidden" else error["msg"].removeprefix("Value error, ")
+    return f"{place}: {message}" if place else message

@@ -1,0 +1,114 @@
+"""The settings' schema. docs/configuration.md describes each."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+STARTERS = {name: f"starter:{name}" for name in ("spam", "labels", "topic")}
+
+Topic = Annotated[str, StringConstraints(pattern=r"^[a-zA-Z0-9._-]{1,249}$")]
+ModelName = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,64}$")]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class KafkaSettings(Section):
+    bootstrap: str | None = None
+    group: Annotated[str, StringConstraints(min_length=1)] = "textsift"
+    dead_letters: Topic = "textsift.dead-letters"
+    feedback: Topic = "textsift.feedback"
+    state: Topic = "textsift.state"
+    delivery: Literal["at_least_once", "exactly_once"] = "at_least_once"
+    instance_id: Topic | None = None
+    create_topics: bool = True
+    options: dict[str, Any] = Field(default={}, repr=False)
+    secret_files: dict[str, Path] = {}
+
+    @field_validator("bootstrap")
+    @classmethod
+    def _addresses(cls, value: str | None) -> str | None:
+        for address in value.split(",") if value is not None else []:
+            host, _, port = address.strip().rpartition(":")
+            if not host or "/" in host or not port.isdecimal() or not 0 < int(port) < 65536:
+                raise ValueError(f"{address!r} is not HOST:PORT")
+        return value
+
+
+class HttpSettings(Section):
+    host: str = "127.0.0.1"
+    port: int = Field(9464, ge=0, le=65535)
+
+
+class WorkerSettings(Section):
+    device: str = "auto"
+    encoder: str | None = None
+    window_tokens: int | None = Field(None, ge=1)
+    buffer_bytes: int = Field(8_000_000, ge=1)
+    stall_seconds: float = Field(120, gt=0)
+
+
+class Route(Section):
+    input: Topic = "posts"
+    format: Literal["json", "text", "registry-json"] = "json"
+    text_field: str = "text"
+    id_field: str = "id"
+    models: list[str] = []  # all of them
+    output: Topic = "verdicts"
+    explain: bool = False
+
+
+class PolicyRule(Section):
+    model: str
+    label: str = "*"
+    review: Share | None = None
+    block: Share | None = None
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.review is None and self.block is None:
+            raise ValueError("give `review`, `block` or both")
+        if self.review is not None and self.block is not None and self.review > self.block:
+            raise ValueError(f"review ({self.review}) is above block ({self.block})")
+        return self
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(extra="forbid", frozen=True, env_prefix="TEXTSIFT_", env_nested_delimiter="__")
+
+    kafka: KafkaSettings = KafkaSettings()
+    http: HttpSettings = HttpSettings()
+    worker: WorkerSettings = WorkerSettings()
+    models: dict[ModelName, str] = Field(STARTERS, min_length=1)
+    routes: list[Route] = Field([Route()], min_length=1)
+    policy: list[PolicyRule] | None = None  # the default rules, for whichever of their models there are
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        named = [(f"routes[{i}].models", name) for i, route in enumerate(self.routes) for name in route.models]
+        named += [(f"policy[{i}].model", rule.model) for i, rule in enumerate(self.policy or [])]
+        for place, name in named:
+            if name not in self.models:
+                raise ValueError(f"{place}: {name!r} is not in [models], which has {', '.join(self.models)}")
+        own = [self.kafka.dead_letters, self.kafka.feedback, self.kafka.state]
+        if len(set(own)) < len(own) or set(own) & set(self.outputs):
+            raise ValueError("kafka.dead_letters, kafka.feedback and kafka.state each need a topic of their own")
+        inputs = [route.input for route in self.routes]
+        for i, topic in enumerate(inputs):
+            if topic in inputs[:i]:
+                raise ValueError(f"routes[{i}].input: {topic!r} has a route already")
+            if topic in own or topic in self.outputs:
+                raise ValueError(f"routes[{i}].input: the worker also writes to {topic!r}, and would read itself")
+        return self
+
+    @property
+    def rules(self) -> list[dict[str, Any]] | None:
+        return None if self.policy is None else [rule.model_dump() for rule in self.policy]
+
+    @property
+    def outputs(self) -> list[str]:
+        return list(dict.fromkeys(route.output for route in self.routes))

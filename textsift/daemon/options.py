@@ -1,0 +1,87 @@
+"""What `[kafka.options]` may hold, and the defaults that suit this worker better than the client's."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from textsift.config.settings import KafkaSettings
+from textsift.errors import UsageError
+
+# Delivery depends on these. Some have a setting of their own.
+_RESERVED = dict.fromkeys(
+    "acks allow_auto_create_topics auto_commit_interval_ms auto_offset_reset delivery_timeout_ms enable_auto_commit "
+    "enable_idempotence isolation_level kafka_client key_deserializer key_serializer partition_assignment_strategy "
+    "partitioner retries value_deserializer value_serializer".split(),
+    "delivery depends on it",
+) | {
+    "bootstrap_servers": "set kafka.bootstrap",
+    "group_id": "set kafka.group",
+    "group_instance_id": "set kafka.instance_id",
+    "transactional_id": "set kafka.delivery",
+}
+_DEFAULTS = {
+    "client_id": "textsift",
+    "allow_auto_create_topics": False,
+    "metrics_enabled": False,
+    "bootstrap_timeout_ms": 8000,
+    "reconnect_backoff_max_ms": 1000,
+    "metadata_max_age_ms": 30_000,
+    "session_timeout_ms": 15_000,
+    "heartbeat_interval_ms": 1000,
+    "fetch_max_bytes": 4_000_000,
+    "max_partition_fetch_bytes": 262_144,
+    "batch_size": 65_536,
+    "linger_ms": 20,  # a window is flushed as soon as it is sent, so this only keeps its batches whole
+    "delivery_timeout_ms": 2**31 - 1,
+    "transaction_timeout_ms": 15_000,
+    "max_block_ms": 15_000,
+}
+_WORDS = {"true": True, "false": False}
+
+
+def client_options(settings: KafkaSettings, known: Mapping[str, Collection[str]]) -> dict[str, dict[str, Any]]:
+    """For each kind of client, given the keys that it knows, its options."""
+    given = {name: _typed(name, value) for name, value in settings.options.items()}
+    for name, path in settings.secret_files.items():
+        try:
+            given[name] = path.read_text(encoding="utf-8-sig").rstrip("\r\n")
+        except (OSError, UnicodeError) as error:
+            cause = getattr(error, "strerror", "not UTF-8")
+            raise UsageError(f"wrong setting: kafka.secret_files.{name}: cannot read {path}: {cause}") from error
+    for name, value in given.items():
+        if name in _RESERVED:
+            raise UsageError(f"wrong setting: kafka.options.{name} cannot be set here: {_RESERVED[name]}")
+        if not any(name in keys for keys in known.values()):
+            raise UsageError(f"wrong setting: kafka.options.{name}: kafka-python has no such option")
+        if name.startswith("ssl_") and name.endswith("file") and not Path(value).is_file():
+            raise UsageError(f"wrong setting: kafka.options.{name}: there is no file {value}")
+    _check_sasl(given)
+    options = _DEFAULTS | given | {"bootstrap_servers": (settings.bootstrap or "").replace(" ", "")}
+    return {role: {name: value for name, value in options.items() if name in keys} for role, keys in known.items()}
+
+
+def _typed(name: str, value: Any) -> Any:
+    """A variable's value is a string, whatever it stands for; and a password of digits is a string too."""
+    if name.endswith(("password", "username", "_id", "file")):
+        return str(value)
+    if name == "api_version":
+        parts = value if isinstance(value, list | tuple) else str(value).split(".")
+        if not all(str(part).isdecimal() for part in parts):
+            raise UsageError("wrong setting: kafka.options.api_version: write it as [3, 9]")
+        return tuple(map(int, parts))
+    if isinstance(value, str):
+        value = int(value) if value.isdecimal() else _WORDS.get(value.lower(), value)
+    if name.endswith(("_ms", "_bytes", "_size", "_records")) and not isinstance(value, int):
+        raise UsageError(f"wrong setting: kafka.options.{name} must be a whole number")
+    return value
+
+
+def _check_sasl(given: Mapping[str, Any]) -> None:
+    protocol = given.get("security_protocol", "PLAINTEXT")
+    if protocol not in ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"):
+        raise UsageError("wrong setting: kafka.options.security_protocol is PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL")
+    needed = ["sasl_mechanism"] if protocol.startswith("SASL") else []
+    if needed and str(given.get("sasl_mechanism")).startswith(("PLAIN", "SCRAM")):
+        needed += ["sasl_plain_username", "sasl_plain_password"]
+    if missing := [name for name in needed if not given.get(name)]:
+        raise UsageError(f"wrong setting: kafka.options: {protocol} needs {' and '.join(missing)}")

@@ -1,0 +1,47 @@
+"""Writes outcomes to Kafka, in a transaction or not, and recovers when that fails."""
+
+import logging
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from textsift.daemon.client import Cluster, TooLarge, Writer
+from textsift.daemon.records import Outgoing, Partition
+
+log = logging.getLogger(__name__)
+
+
+class Publisher:
+    def __init__(self, cluster: Cluster, topics: Sequence[str]) -> None:
+        settings = cluster.settings
+        self._cluster = cluster
+        self.transactional = settings.delivery == "exactly_once"
+        # The group's generation fences a deposed worker, so the id need only be this worker's own. A static
+        # member keeps its id, and on a restart ends its open transaction at once instead of by timeout.
+        self._id = f"{settings.group}.{settings.instance_id or uuid.uuid4().hex}" if self.transactional else None
+        self.limits = cluster.size_limits(topics)
+        self._refused: list[Outgoing] = []
+        self._writer = Writer(cluster, self._id)
+
+    def publish(self, messages: Sequence[Outgoing], offsets: Mapping[Partition, int], generation: Any) -> None:
+        """Blocks until all is acknowledged. After `Unavailable`, call `recover` and read the input again."""
+        try:
+            self._writer.write(messages, offsets, generation)
+        except TooLarge:
+            self._refused = list(messages)
+            raise
+
+    def recover(self) -> None:
+        """Once this returns, the failed transaction is settled one way or the other, and the committed offsets say which."""
+        if self._refused:
+            self.limits.update(self._cluster.size_limits(list(self.limits)))
+            if all(message.size <= self.limits[message.topic] for message in self._refused):
+                # The broker does not tell its limit, so feel for it.
+                largest = max(self._refused, key=lambda message: message.size)
+                self.limits[largest.topic] = largest.size * 3 // 4
+            log.warning("a record was too large; the limits are now %s", self.limits)
+            self._refused = []
+        self._writer = Writer(self._cluster, self._id)
+
+    def close(self) -> None:
+        self._writer.close()

@@ -1,0 +1,55 @@
+"""The real worker on the embedded broker, and a client to talk to it: what the demo runs."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from textsift.config.loading import load_settings
+from textsift.config.settings import KafkaSettings, Settings
+from textsift.daemon.client import Cluster, Reader, Writer
+from textsift.daemon.embedded import CLIENT_OPTIONS, embedded_broker
+from textsift.daemon.health import Health
+from textsift.daemon.records import Outgoing
+from textsift.daemon.service import serve
+from textsift.errors import TextsiftError
+from textsift.models.verdict import to_json
+
+
+class Sandbox:
+    def __init__(self, settings: Settings, health: Health) -> None:
+        self._route, self._health = settings.routes[0], health
+        cluster = Cluster(settings.kafka)
+        self._writer, self._reader = Writer(cluster), Reader(cluster)
+        self._reader.assign(dict.fromkeys(self._reader.partitions(self._route.output), 0))
+
+    def classify(self, texts: Sequence[str]) -> list[dict[str, Any]]:
+        """Sends posts through Kafka, and waits for their verdicts."""
+        posts = [to_json({"id": id, "text": text}) for id, text in enumerate(texts)]
+        self._writer.write([Outgoing(self._route.input, None, post) for post in posts])
+        verdicts: list[dict[str, Any]] = []
+        while len(verdicts) < len(texts):
+            if problem := self._health.why_unhealthy():
+                raise self._health.failure or TextsiftError(problem)
+            verdicts += [json.loads(record.value or b"") for record in self._reader.poll(0.1)]
+        return sorted(verdicts, key=lambda verdict: verdict["id"])
+
+    def close(self) -> None:
+        self._writer.close()
+        self._reader.close()
+
+
+@contextmanager
+def sandbox(device: str | None, encoder: str | None) -> Iterator[Sandbox]:
+    settings = load_settings(None, {"worker.device": device, "worker.encoder": encoder, "http.port": 0})
+    kafka = KafkaSettings()  # not the user's, which may be meant for a real cluster
+    topics = [settings.routes[0].input, *settings.outputs, kafka.dead_letters, kafka.feedback, kafka.state]
+    with ExitStack() as stack:
+        bootstrap = stack.enter_context(embedded_broker(topics))
+        settings = settings.model_copy(update={"kafka": KafkaSettings(bootstrap=bootstrap, options=CLIENT_OPTIONS)})
+        health = Health(settings.worker.stall_seconds)
+        stack.callback(health.spawn("worker", lambda: serve(settings, health)).join, 10)
+        stack.callback(health.stopping.set)
+        box = Sandbox(settings, health)
+        stack.callback(box.close)
+        yield box

@@ -1,0 +1,41 @@
+"""Counts outcomes once Kafka has acknowledged them, with one update of each series a window."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from textsift.daemon import metrics
+from textsift.daemon.judge import Outcome
+from textsift.daemon.messages import REASONS
+from textsift.models.policy import ACTIONS
+
+
+class Tally:
+    def __init__(self, inputs: Collection[str]) -> None:
+        # A series that starts at its first event hides that event from rate().
+        for topic in inputs:
+            for outcome in ("verdict", "dead_letter", "skipped"):
+                metrics.RECORDS.labels(topic, outcome)
+        for action in ACTIONS:
+            metrics.VERDICTS.labels(action)
+        for reason in REASONS:
+            metrics.DEAD_LETTERS.labels(reason)
+
+    def count(self, outcomes: Sequence[Outcome]) -> None:
+        judgements = [outcome.judgement for outcome in outcomes if outcome.judgement]
+        events = {
+            metrics.RECORDS: (
+                (o.record.partition.topic, "verdict" if o.judgement else "dead_letter" if o.reason else "skipped")
+                for o in outcomes
+            ),
+            metrics.DEAD_LETTERS: ((outcome.reason,) for outcome in outcomes if outcome.reason),
+            metrics.VERDICTS: ((judgement.action,) for judgement in judgements),
+            metrics.LABELS: (
+                (model, label, judgement.action)
+                for judgement in judgements
+                for model, result in judgement.results.items()
+                for label in result["labels"]
+            ),
+        }
+        for metric, series in events.items():
+            for labels, count in Counter(series).items():
+                metric.labels(*labels).inc(count)

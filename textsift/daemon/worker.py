@@ -1,0 +1,255 @@
+"""The worker's three threads, around one ledger.
+
+    read:     polls Kafka, follows rebalances, commits     → ledger
+    judge:    takes a window and classifies it             → judged
+    publish:  writes the outcomes and waits for their acknowledgement
+
+Reading never waits for the other two, so slow models or a stalled output cannot get the worker evicted.
+"""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from textsift.daemon import metrics
+from textsift.daemon.client import Member, Unavailable
+from textsift.daemon.health import Health
+from textsift.daemon.judge import Judge, Outcome
+from textsift.daemon.ledger import Ledger, Window
+from textsift.daemon.publisher import Publisher
+from textsift.daemon.records import Partition
+from textsift.daemon.tally import Tally
+
+log = logging.getLogger(__name__)
+
+STOP_SECONDS = 6.0  # to finish the open windows; committing and leaving the group take the rest of ten
+_OPEN_WINDOWS = 3
+_POLL_SECONDS = 0.05
+_COMMIT_SECONDS = 0.25
+_REPORT_SECONDS = 1.0
+
+
+class Worker:
+    def __init__(
+        self,
+        member: Member,
+        judge: Judge,
+        publisher: Publisher,
+        tally: Tally,
+        health: Health,
+        window_tokens: int,
+        buffer_bytes: int,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._member, self._judge, self._publisher, self._tally, self._health = member, judge, publisher, tally, health
+        self._window_tokens, self._buffer_bytes, self._clock = window_tokens, buffer_bytes, clock
+        self._changed = threading.Condition()  # guards the next six
+        self._ledger = Ledger()
+        self._judged: deque[tuple[Window, list[Outcome]]] = deque()
+        self._generation: Any = None  # of the group, as of the ledger's leases; None during a rebalance
+        self._rewinding = False
+        self._publishing = False
+        self._closed = False
+        self._committed: dict[Partition, int] = {}
+        self._lagging: set[Partition] = set()
+        self._joined = False
+        self._commit_due = self._report_due = 0.0
+
+    def run(self) -> None:
+        """Until the worker is told to stop, or fails."""
+        threads = [
+            self._health.spawn(name, self._repeated(step))
+            for name, step in (("judge", self.judge), ("publish", self.publish))
+        ]
+        try:
+            while not self._health.stopping.is_set():
+                self.read()
+            self._drain()
+        finally:
+            with self._changed:
+                self._closed = True
+                self._changed.notify_all()
+            self._member.close()
+            self._publisher.close()
+            threads[0].join(1)  # torch aborts the process if Python ends under it
+
+    def _repeated(self, step: Callable[[], None]) -> Callable[[], None]:
+        def repeat() -> None:
+            while not self._closed:
+                step()
+
+        return repeat
+
+    def read(self) -> None:
+        """One turn of the reading thread."""
+        try:
+            self._commit(now=False)
+            if self._member.rejoining:
+                self._rejoin()
+            elif self._rewinding:
+                self._rewind()
+            else:
+                self._fetch()
+        except Unavailable as error:
+            log.warning("%s; trying again", error)
+            self._health.stopping.wait(0.2)
+        self._report()
+
+    def _rejoin(self) -> None:
+        with self._changed:
+            # Whatever is finished and committed now, the partitions' next owner need not repeat.
+            if self._generation is not None:
+                self._generation = None
+                self._changed.wait_for(lambda: not self._publishing, 0.5)
+        self._commit(now=True)
+        try:
+            self._member.rejoin(1.0)
+        finally:
+            with self._changed:
+                self._follow_group()
+
+    def _follow_group(self) -> None:
+        for change, partitions in self._member.changes():
+            log.info("%s: %s", change, ", ".join(f"{topic}:{number}" for topic, number in partitions))
+            metrics.REBALANCES.labels(change).inc()
+            self._ledger.release(partitions)
+            for partition in partitions:
+                self._committed.pop(partition, None)
+        self._generation = None if self._member.rejoining else self._member.generation()
+        self._joined |= self._generation is not None
+        self._changed.notify_all()
+
+    def _fetch(self) -> None:
+        full = self._ledger.size >= self._buffer_bytes
+        self._member.hold(paused=full)
+        records = []
+        try:
+            records = self._member.poll(_POLL_SECONDS)
+        finally:
+            with self._changed:
+                self._follow_group()  # first, as the records are from after any change
+                self._ledger.add(records)
+                for partition, (position, _) in self._member.positions().items():
+                    self._ledger.pass_to(partition, position)
+
+    def _rewind(self) -> None:
+        self._member.hold(paused=True)
+        self._member.poll(0)  # to stay in the group
+        self._member.rewind()
+        with self._changed:
+            self._ledger.release()
+            self._rewinding = False
+            self._follow_group()
+
+    def _commit(self, now: bool) -> None:
+        """Offsets come only from the ledger's acknowledged ones. A transaction has committed its own already."""
+        with self._changed:
+            offsets = {p: end for p, end in self._ledger.acknowledged.items() if self._committed.get(p) != end}
+        if offsets and not self._publisher.transactional and (now or self._clock() >= self._commit_due):
+            try:
+                self._member.commit(offsets, 1.0)
+                self._committed.update(offsets)
+            except Unavailable as error:  # the next commit covers these too
+                log.debug("%s", error)
+            self._commit_due = self._clock() + _COMMIT_SECONDS
+
+    def _report(self) -> None:
+        if not self._ledger.size and not self._rewinding:
+            self._health.moved()
+        due = self._clock() >= self._report_due
+        missing = self._member.missing_topics(refresh=due)
+        self._health.await_("input", f"the input topic {', '.join(missing)} does not exist" if missing else None)
+        self._health.await_("group", None if self._joined and self._member.connected else "not in the consumer group")
+        self._health.await_("start", None)
+        if not due:
+            return
+        self._report_due = self._clock() + _REPORT_SECONDS
+        metrics.MISSED.inc(self._member.missed)
+        self._member.missed = 0
+        metrics.BUFFERED.set(self._ledger.size)
+        positions = self._member.positions()
+        for partition in self._lagging - positions.keys():
+            metrics.LAG.labels(*partition).set(0)
+        self._lagging = set(positions)
+        with self._changed:
+            for partition, (position, end) in positions.items():
+                metrics.LAG.labels(*partition).set(
+                    max((end or 0) - self._ledger.first_unfinished(partition, position), 0)
+                )
+
+    def _drain(self) -> None:
+        """Finishes the open windows. Records that were only waiting are left to the partitions' next owner."""
+        deadline = self._clock() + STOP_SECONDS
+        while self._ledger.open_windows and not self._health.failure and self._clock() < deadline:
+            if self._generation is None:
+                self.read()
+            else:
+                time.sleep(0.01)
+        self._commit(now=True)
+
+    def judge(self) -> None:
+        """One turn of the judging thread. It takes whatever is waiting, and never waits for a window to fill."""
+
+        def possible() -> bool:
+            held = self._rewinding or self._health.stopping.is_set()
+            return self._ledger.waiting and self._ledger.open_windows < _OPEN_WINDOWS and not held
+
+        with self._changed:
+            if not self._changed.wait_for(possible, 0.2):
+                return
+            window = self._ledger.take(self._window_tokens)
+        outcomes = self._judge.judge(window.records)
+        metrics.WINDOW_RECORDS.observe(len(window.records))
+        with self._changed:
+            self._judged.append((window, outcomes))
+            self._changed.notify_all()
+
+    def publish(self) -> None:
+        """One turn of the publishing thread. It may block for as long as a broker is away."""
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._judged and self._generation and not self._rewinding, 0.2):
+                return
+            # The leases and the generation are read together: if the group has moved on since, the commit is refused.
+            windows, self._judged, generation = list(self._judged), deque(), self._generation
+            lives = [self._ledger.live_ends(window) for window, _ in windows]
+            self._publishing = True
+        ends = {partition: end for live in lives for partition, end in live.items()}
+        outcomes = [
+            o for (_, some), live in zip(windows, lives, strict=True) for o in some if o.record.partition in live
+        ]
+        written = not ends or self._write(outcomes, ends, generation)
+        with self._changed:
+            if not written:
+                self._ledger.release()
+                self._rewinding = True
+            for window, _ in windows:
+                self._ledger.finish(window)
+            self._publishing = False
+            self._changed.notify_all()
+
+    def _write(self, outcomes: list[Outcome], ends: dict[Partition, int], generation: Any) -> bool:
+        try:
+            with metrics.STAGE_SECONDS.labels("publish").time():
+                self._publisher.publish(
+                    [message for outcome in outcomes for message in outcome.messages], ends, generation
+                )
+        except Unavailable as error:
+            log.warning("%s; going back to the committed offsets", error)
+            metrics.REWINDS.inc()
+            self._recover()
+            return False
+        self._tally.count(outcomes)
+        self._health.moved()
+        return True
+
+    def _recover(self) -> None:
+        while not self._closed:
+            try:
+                self._publisher.recover()
+                return
+            except Unavailable as error:
+                log.warning("%s; trying again", error)
+                time.sleep(0.5)

@@ -1,0 +1,13 @@
+"""The failures that a user can act on. The command line prints them as one line."""
+
+
+class TextsiftError(Exception):
+    """Something failed while running."""
+
+    exit_code = 1
+
+
+class UsageError(TextsiftError):
+    """A wrong argument, setting, input file or bundle."""
+
+    exit_code = 2

@@ -1,0 +1,95 @@
+"""What a model is given: normalised texts, their pieces, and the encoder's states for those pieces."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from textsift.models.encoder.encoder import Encoder, Packed, ranges
+from textsift.models.text.normalise import Span
+
+Floats = NDArray[np.float32]
+
+
+def pieces_of(texts: Sequence[str], spans: Sequence[Sequence[Span]]) -> list[str]:
+    return [text[start:end] for text, row in zip(texts, spans, strict=True) for start, end in row]
+
+
+@dataclass(frozen=True)
+class Batch:
+    texts: Sequence[str]
+    spans: Sequence[Sequence[Span]]  # for each text, where its pieces lie
+    encoded: Packed | None = None  # a row for each piece; None for a model with no pretrained encoder
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    @property
+    def states(self) -> Packed:
+        assert self.encoded is not None, "this model reads no encoder states"
+        return self.encoded
+
+    @cached_property
+    def counts(self) -> Tensor:
+        """[texts] how many pieces each has."""
+        return torch.tensor([len(row) for row in self.spans])
+
+    @cached_property
+    def firsts(self) -> Tensor:
+        """[texts] the row of each one's first piece."""
+        return self.counts.cumsum(0) - self.counts
+
+    @cached_property
+    def owners(self) -> Tensor:
+        """[pieces] the text that each belongs to."""
+        return torch.arange(len(self)).repeat_interleave(self.counts)
+
+    @cached_property
+    def shares(self) -> Tensor:
+        """[pieces] each one's part of its text, by characters."""
+        sizes = torch.tensor([end - start + 1.0 for row in self.spans for start, end in row])
+        return sizes / torch.zeros(len(self)).index_add(0, self.owners, sizes)[self.owners]
+
+    @cached_property
+    def vectors(self) -> Tensor:
+        """[texts, width] the mean state of each whole text."""
+        means = self.states.means
+        if len(means) == len(self):
+            return means
+        weighted = means * self.shares.to(means.device)[:, None]
+        return means.new_zeros(len(self), means.shape[1]).index_add(0, self.owners.to(means.device), weighted)
+
+    def take(self, rows: Sequence[int]) -> "Batch":
+        texts, spans = [self.texts[row] for row in rows], [self.spans[row] for row in rows]
+        if self.encoded is None:
+            return Batch(texts, spans)
+        index = torch.tensor(rows)
+        return Batch(texts, spans, self.encoded.take(ranges(self.firsts[index], self.counts[index])))
+
+    def character_weights(self, token_weights: Tensor, encoder: Encoder) -> list[Floats]:
+        """Hands each token's weight, [tokens], to the characters that the token stands for."""
+        by_piece = iter(token_weights.detach().float().cpu().split(self.states.lengths.tolist()))
+        result = []
+        for text, row in zip(self.texts, self.spans, strict=True):
+            weights = np.zeros(len(text), np.float32)
+            for start, end in row:
+                spread(weights[start:end], encoder.token_spans(text[start:end]), next(by_piece).tolist())
+            result.append(weights)
+        return result
+
+    def token_pulls(self, gradients: Tensor, centre: Tensor) -> Tensor:
+        """[tokens] how far each token moves an output, given its gradient in each piece's mean: [pieces, width]."""
+        lengths = self.states.lengths.to(gradients.device)
+        per_token = (gradients / lengths[:, None]).repeat_interleave(lengths, 0)
+        return ((self.states.values.float() - centre) * per_token).sum(1)
+
+
+def spread(characters: Floats, spans: Sequence[Span], weights: Sequence[float]) -> None:
+    """Adds each weight to the characters of its span, in equal parts."""
+    for (start, end), weight in zip(spans, weights, strict=True):
+        if end > start:
+            characters[start:end] += weight / (end - start)

@@ -1,0 +1,135 @@
+"""A trained model as an immutable folder: a JSON manifest, and safetensors."""
+
+import json
+import logging
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load, load_file, save
+from tokenizers import Tokenizer
+
+from textsift.errors import UsageError
+from textsift.models.encoder.encoder import Encoder
+from textsift.models.encoder.network import Shape
+from textsift.models.encoder.pretrained import assembled, read_pretrained
+from textsift.models.labels.model import LabelsModel
+from textsift.models.manifest import NAME, EncoderEntry, Manifest, file_hash, locate, read_manifest, require_unused
+from textsift.models.model import Model
+from textsift.models.spam.model import SpamModel
+from textsift.models.text import normalise
+from textsift.models.topic.model import TopicModel
+
+log = logging.getLogger(__name__)
+
+MODELS: dict[str, Any] = {model.kind: model for model in (SpamModel, LabelsModel, TopicModel)}
+_WEIGHTS, _VOCABULARY = "model.safetensors", "vocabulary.json"
+_ENCODER, _TOKENIZER = "encoder.safetensors", "tokenizer.json"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    model: Model
+    encoder: Encoder | None
+    manifest: Manifest
+    version: str  # the digest, and after online learning `digest.epoch+updates`
+
+
+class Shelf:
+    """Opens bundles on one device. Those that name the same encoder get the very same one, and so share a pass."""
+
+    def __init__(self, device: torch.device, encoder_folder: str | None = None) -> None:
+        self.device = device
+        self._folder = encoder_folder
+        self._encoders: dict[tuple[str, int | None], Encoder] = {}
+
+    def pretrained(self, source: str, layers: int | None) -> Encoder:
+        if (source, layers) not in self._encoders:
+            self._encoders[source, layers] = Encoder(source, *read_pretrained(source, layers), self.device)
+        return self._encoders[source, layers]
+
+    def open(self, source: str | Path) -> Bundle:
+        folder = locate(source)
+        manifest, digest = read_manifest(folder)
+        for name, expected in manifest.files.items():
+            if not (folder / name).is_file() or file_hash(folder / name) != expected:
+                raise UsageError(f"the bundle {folder} is damaged: {name} is missing or does not match its hash")
+        if manifest.text_version != normalise.VERSION:
+            raise UsageError(f"the bundle {folder} prepares text by version {manifest.text_version}; upgrade textsift")
+        kind = MODELS[manifest.kind]
+        try:
+            options = kind.options_type.model_validate(manifest.options)
+            vocabulary = json.loads((folder / _VOCABULARY).read_bytes())
+            model: Model = kind(options, manifest.labels, vocabulary, manifest.encoder.width if manifest.encoder else 0)
+            model.restore(load((folder / _WEIGHTS).read_bytes()))
+        except (OSError, ValueError, RuntimeError, KeyError) as error:
+            cause = " ".join(str(error).split())[:200]
+            raise UsageError(f"the bundle {folder} is damaged: its manifest does not fit its files: {cause}") from error
+        model.thresholds = manifest.thresholds
+        encoder = self._encoder_for(manifest.encoder, folder) if manifest.encoder else None
+        return Bundle(model.to(self.device).eval().requires_grad_(False), encoder, manifest, digest)
+
+    def _encoder_for(self, entry: EncoderEntry, folder: Path) -> Encoder:
+        if entry.shape:
+            weights = {name: tensor.float() for name, tensor in load_file(folder / _ENCODER).items()}
+            tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER))
+            return Encoder(entry.name, assembled(Shape(**entry.shape), weights), tokenizer, self.device)
+        for encoder in self._encoders.values():
+            if encoder.fingerprint == entry.fingerprint:
+                return encoder
+        if self._folder:
+            encoder = self.pretrained(self._folder, entry.layers)
+            if encoder.fingerprint == entry.fingerprint:
+                return encoder
+            log.warning("%s is not the encoder of %s; trying %s", self._folder, folder, entry.name)
+        encoder = self.pretrained(entry.name, entry.layers)
+        if encoder.fingerprint != entry.fingerprint:
+            raise UsageError(
+                f"the encoder {entry.name} has other weights than {folder} was trained on; "
+                "give --encoder a folder with the original, or train again"
+            )
+        return encoder
+
+
+def write_bundle(
+    folder: Path,
+    model: Model,
+    encoder: Encoder | None,
+    own_encoder: bool,
+    training: dict[str, Any],
+    scores: dict[str, Any],
+) -> None:
+    """Writes the whole folder, or nothing."""
+    require_unused(folder)
+    files = {_WEIGHTS: save(model.stored()), _VOCABULARY: json.dumps(model.vocabulary, ensure_ascii=False).encode()}
+    entry = None
+    if encoder:
+        shape = encoder.network.shape
+        own = asdict(shape) if own_encoder else None
+        entry = EncoderEntry(
+            name=encoder.name, layers=shape.layers, width=shape.width, fingerprint=encoder.fingerprint, shape=own
+        )
+        if own:
+            files[_ENCODER] = save({name: t.half().cpu() for name, t in encoder.network.state_dict().items()})
+            files[_TOKENIZER] = encoder.tokenizer.to_str().encode()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as work:
+        draft = Path(work, "bundle")
+        draft.mkdir()
+        for name, content in files.items():
+            (draft / name).write_bytes(content)
+        manifest = Manifest(
+            kind=model.kind,
+            labels=model.labels,
+            thresholds=model.thresholds,
+            encoder=entry,
+            text_version=normalise.VERSION,
+            options=model.options.model_dump(),
+            files={name: file_hash(draft / name) for name in files},
+            training=training,
+            scores=scores,
+        )
+        (draft / NAME).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        draft.replace(folder)

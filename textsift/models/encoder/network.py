@@ -1,0 +1,99 @@
+"""A BERT that reads packed tokens: the texts of a batch end to end, with no padding."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+# Queries, keys and values, each [tokens, heads, head width], to their attention output of the same shape.
+Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Shape:
+    vocabulary: int
+    positions: int
+    width: int
+    heads: int
+    inner: int
+    layers: int
+    epsilon: float
+
+
+class Layer(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.heads = shape.heads
+        self.qkv = nn.Linear(shape.width, 3 * shape.width)
+        self.mix = nn.Linear(shape.width, shape.width)
+        self.mix_norm = nn.LayerNorm(shape.width, shape.epsilon)
+        self.up = nn.Linear(shape.width, shape.inner)
+        self.down = nn.Linear(shape.inner, shape.width)
+        self.down_norm = nn.LayerNorm(shape.width, shape.epsilon)
+        self.dropout = nn.Dropout(0.1)
+
+    def forward(self, x: Tensor, attend: Attend) -> Tensor:
+        q, k, v = self.qkv(x).view(len(x), 3, self.heads, -1).unbind(1)
+        x = self.mix_norm(x + self.dropout(self.mix(attend(q, k, v).flatten(1))))
+        return self.down_norm(x + self.dropout(self.down(F.gelu(self.up(x)))))
+
+
+class Bert(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+        self.words = nn.Embedding(shape.vocabulary, shape.width)
+        self.places = nn.Embedding(shape.positions, shape.width)  # includes the first segment's embedding
+        self.norm = nn.LayerNorm(shape.width, shape.epsilon)
+        self.layers = nn.ModuleList(Layer(shape) for _ in range(shape.layers))
+
+    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        """[tokens] ids and [texts] lengths, both on the CPU, to [tokens, width] states on the network's device."""
+        weight = self.norm.weight
+        starts = lengths.cumsum(0) - lengths
+        places = torch.arange(len(ids)) - starts.repeat_interleave(lengths)
+        if weight.is_cuda and weight.dtype == torch.float16:
+            attend = variable_length_attention(lengths, weight.device)
+        else:
+            attend = padded_attention(lengths, weight.device)
+        x: Tensor = self.norm(self.words(ids.to(weight.device)) + self.places(places.to(weight.device)))
+        for layer in self.layers:
+            x = layer(x, attend)
+        return x
+
+
+def padding(lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """For packed rows of these lengths: [rows, longest] indices that pad them, and a mask of the real ones."""
+    places = torch.arange(int(lengths.max()))
+    mask = places < lengths[:, None]
+    return ((lengths.cumsum(0) - lengths)[:, None] + places) * mask, mask
+
+
+def padded_attention(lengths: Tensor, device: torch.device) -> Attend:
+    """Pads for the attention alone, which costs little when the texts of a batch have similar lengths."""
+    index, mask = (part.to(device) for part in padding(lengths))
+    real = mask.flatten().nonzero()[:, 0]
+
+    def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        q, k, v = (x.index_select(0, index.flatten()).unflatten(0, index.shape).transpose(1, 2) for x in (q, k, v))
+        out = F.scaled_dot_product_attention(q, k, v, attn_mask=mask[:, None, None])
+        return out.transpose(1, 2).flatten(0, 1).index_select(0, real)
+
+    return attend
+
+
+def variable_length_attention(lengths: Tensor, device: torch.device) -> Attend:
+    """Flash attention over the packed tokens as they are. It needs CUDA and half precision."""
+    from torch.nn.attention import varlen
+
+    bounds = F.pad(lengths.cumsum(0), (1, 0)).to(device, torch.int32)
+    longest = int(lengths.max())
+
+    def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        out = varlen.varlen_attn(q, k, v, bounds, bounds, longest, longest)
+        assert isinstance(out, Tensor)
+        return out
+
+    return attend

@@ -1,0 +1,117 @@
+"""Reads a BERT-family model, from the model hub or a folder, into our own network."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor
+
+from textsift.errors import UsageError
+from textsift.models.encoder.network import Bert, Shape
+
+DEFAULT_NAME = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+DEFAULT_LAYERS = 6
+
+_BERT_NAMES = {
+    "layer": "encoder.layer",
+    "qkv": "attention.self.query attention.self.key attention.self.value",
+    "mix": "attention.output.dense",
+    "mix_norm": "attention.output.LayerNorm",
+    "up": "intermediate.dense",
+    "down": "output.dense",
+    "down_norm": "output.LayerNorm",
+}
+_DISTILBERT_NAMES = {
+    "layer": "transformer.layer",
+    "qkv": "attention.q_lin attention.k_lin attention.v_lin",
+    "mix": "attention.out_lin",
+    "mix_norm": "sa_layer_norm",
+    "up": "ffn.lin1",
+    "down": "ffn.lin2",
+    "down_norm": "output_layer_norm",
+}
+_FAMILIES = {"bert": _BERT_NAMES, "roberta": _BERT_NAMES, "xlm-roberta": _BERT_NAMES, "distilbert": _DISTILBERT_NAMES}
+
+
+def read_pretrained(source: str, layers: int | None) -> tuple[Bert, Tokenizer]:
+    """The first `layers` layers of a model (or all that it has), and its tokenizer. May download."""
+    try:
+        try:
+            return _read(source, layers, local_files_only=True)
+        except OSError:
+            if Path(source).is_dir():
+                raise
+            return _read(source, layers, local_files_only=False)
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise UsageError(
+            f"cannot load the encoder {source}: {cause} Give --encoder a folder that holds the model."
+        ) from error
+
+
+def _read(source: str, layers: int | None, local_files_only: bool) -> tuple[Bert, Tokenizer]:
+    from transformers import AutoConfig, AutoModel, AutoTokenizer
+    from transformers.utils import logging
+
+    # transformers would list every weight of the layers left out.
+    logging.set_verbosity_error()
+    config = AutoConfig.from_pretrained(source, local_files_only=local_files_only)
+    activation = getattr(config, "hidden_act", None) or getattr(config, "activation", None)
+    if config.model_type not in _FAMILIES or activation != "gelu":
+        raise UsageError(
+            f"the encoder {source} is a {config.model_type} model with {activation} activations; "
+            f"use one of {', '.join(_FAMILIES)} with gelu"
+        )
+    config.num_hidden_layers = min(layers or config.num_hidden_layers, config.num_hidden_layers)
+    if local_files_only:
+        logging.disable_progress_bar()
+    model = AutoModel.from_pretrained(source, config=config, dtype=torch.float32, local_files_only=local_files_only)
+    tokenizer = AutoTokenizer.from_pretrained(source, local_files_only=local_files_only)
+    return _converted(model.state_dict(), config), tokenizer.backend_tokenizer
+
+
+def _converted(theirs: dict[str, Tensor], config: Any) -> Bert:
+    names = dict(_FAMILIES[config.model_type])
+    prefix = names.pop("layer")
+    places = theirs["embeddings.position_embeddings.weight"]
+    if "roberta" in config.model_type:  # it counts positions from after the padding id
+        places = places[config.pad_token_id + 1 :]
+    if (segments := theirs.get("embeddings.token_type_embeddings.weight")) is not None:
+        places = places + segments[0]
+    ours = {"words.weight": theirs["embeddings.word_embeddings.weight"], "places.weight": places}
+    for part in ("weight", "bias"):
+        ours[f"norm.{part}"] = theirs[f"embeddings.LayerNorm.{part}"]
+        for i in range(config.num_hidden_layers):
+            for name, sources in names.items():
+                ours[f"layers.{i}.{name}.{part}"] = torch.cat(
+                    [theirs[f"{prefix}.{i}.{source}.{part}"] for source in sources.split()]
+                )
+    shape = Shape(
+        vocabulary=len(ours["words.weight"]),
+        positions=len(places),
+        width=config.hidden_size,
+        heads=config.num_attention_heads,
+        inner=len(ours["layers.0.up.bias"]),
+        layers=config.num_hidden_layers,
+        epsilon=getattr(config, "layer_norm_eps", 1e-12),
+    )
+    return assembled(shape, ours)
+
+
+def assembled(shape: Shape, weights: dict[str, Tensor]) -> Bert:
+    """A frozen network around these very tensors, so that a mapped file is read only where it is used."""
+    with torch.device("meta"):
+        network = Bert(shape)
+    network.load_state_dict(weights, assign=True)
+    return network.eval().requires_grad_(False)
+
+
+def fingerprint(network: Bert) -> str:
+    """Tells one set of weights from another. It samples the word table, most of which is otherwise never read."""
+    digest = hashlib.sha256()
+    for name, tensor in sorted(network.state_dict().items()):
+        sample = tensor[:: max(1, len(tensor) // 256)] if name == "words.weight" else tensor
+        digest.update(name.encode() + sample.cpu().contiguous().numpy().tobytes())
+    return digest.hexdigest()[:16]

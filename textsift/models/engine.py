@@ -1,0 +1,125 @@
+"""Texts in, results out: each text is normalised once, and each piece of it is encoded once for all models."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from textsift.models.batch import Batch, pieces_of
+from textsift.models.bundle import Bundle
+from textsift.models.encoder.encoder import Encoder, Packed
+from textsift.models.model import Prediction
+from textsift.models.policy import REVIEW, Rule, strictness
+from textsift.models.reasons import reasons
+from textsift.models.text.normalise import normalise, trace
+from textsift.models.text.pieces import capped
+from textsift.models.verdict import Judgement, Result
+
+MOST_SCORES = 20
+_SMALLEST_BATCH = 128  # tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    text: str
+    models: Collection[str]
+    explain: bool = False
+
+
+class Engine:
+    def __init__(self, bundles: Mapping[str, Bundle], policy: Sequence[Rule]) -> None:
+        self.bundles = dict(bundles)
+        self.policy = policy
+        self.seconds: defaultdict[str, float] = defaultdict(float)  # by stage, until the caller clears it
+
+    @contextmanager
+    def _stage(self, name: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.seconds[name] += time.perf_counter() - started
+
+    def classify(self, requests: Sequence[Request]) -> list[Judgement]:
+        """One judgement for each request, in order. Memory grows with the requests' total length."""
+        with self._stage("normalise"):
+            read = [capped(request.text) for request in requests]
+            texts = [normalise(text) for text in read]
+        truncated = [len(text) < len(request.text) for text, request in zip(read, requests, strict=True)]
+        judgements = [Judgement(REVIEW * cut, cut) for cut in truncated]
+        rows = {name: [i for i, request in enumerate(requests) if name in request.models] for name in self.bundles}
+        for name, batch in self.batches(
+            {name: [texts[i] for i in some] for name, some in rows.items() if some}
+        ).items():
+            with self._stage(self.bundles[name].model.kind):
+                prediction = self.bundles[name].model.predict(batch)
+            with self._stage("results"):
+                self._record(name, prediction, [judgements[i] for i in rows[name]])
+            if asked := {at: i for at, i in enumerate(rows[name]) if requests[i].explain}:
+                with self._stage("explain"):
+                    self._explain(name, batch, {at: (read[i], judgements[i].results[name]) for at, i in asked.items()})
+        return judgements
+
+    def shrink_batches(self) -> bool:
+        """Halves the encoders' batches, after memory ran out. False if they are as small as they get."""
+        torch.cuda.empty_cache()
+        large = {b.encoder for b in self.bundles.values() if b.encoder and b.encoder.batch_tokens > _SMALLEST_BATCH}
+        for encoder in large:
+            encoder.batch_tokens //= 2
+        return bool(large)
+
+    def batches(self, texts: Mapping[str, Sequence[str]]) -> dict[str, Batch]:
+        """For each model's normalised texts, its batch."""
+        spans = {name: [self.bundles[name].model.options.cut(text) for text in texts[name]] for name in texts}
+        pieces: defaultdict[Encoder, dict[str, int]] = defaultdict(dict)
+        places = {}
+        for name in texts:
+            if encoder := self.bundles[name].encoder:
+                known = pieces[encoder]
+                places[name] = [known.setdefault(piece, len(known)) for piece in pieces_of(texts[name], spans[name])]
+        with self._stage("tokenize"):
+            tokens = {encoder: encoder.tokenize(list(known)) for encoder, known in pieces.items()}
+        with self._stage("encode"):
+            states = {encoder: encoder.encode_tokens(some) for encoder, some in tokens.items()}
+            taken: dict[tuple[Encoder, tuple[int, ...]], Packed] = {}
+            batches = {}
+            for name in texts:
+                mine = None
+                if encoder := self.bundles[name].encoder:
+                    key = (encoder, tuple(places[name]))
+                    mine = taken[key] = taken.get(key) or states[encoder].take(torch.tensor(places[name]))
+                batches[name] = Batch(texts[name], spans[name], mine)
+        return batches
+
+    def _record(self, name: str, prediction: Prediction, judgements: Sequence[Judgement]) -> None:
+        bundle = self.bundles[name]
+        if not np.isfinite(prediction.scores).all():
+            raise FloatingPointError(f"the model {name} gave a score that is not a number")
+        labels = bundle.model.labels
+        scores = prediction.scores.astype(np.float64).round(4)
+        order = np.argsort(-scores, axis=1, kind="stable")
+        levels = strictness(self.policy, name, labels, scores).tolist()
+        best = np.take_along_axis(scores, order[:, :MOST_SCORES], 1).tolist()
+        chosen = np.take_along_axis(prediction.chosen, order, 1).tolist()
+        names = np.array(labels, object)[order].tolist()
+        for judgement, level, ranked, values, flags in zip(judgements, levels, names, best, chosen, strict=True):
+            judgement.strictness = max(judgement.strictness, level)
+            judgement.results[name] = {
+                "labels": [label for label, flag in zip(ranked, flags, strict=True) if flag],
+                "scores": dict(zip(ranked, values, strict=False)),
+                "model": bundle.version,
+            }
+
+    def _explain(self, name: str, batch: Batch, asked: Mapping[int, tuple[str, Result]]) -> None:
+        """Adds reasons to the results of some rows of the batch, given with their original texts."""
+        bundle = self.bundles[name]
+        for _, result in asked.values():
+            result["reasons"] = {}
+        if pairs := [(row, label) for row, (_, result) in asked.items() for label in result["labels"]]:
+            indices = [bundle.model.labels.index(label) for _, label in pairs]
+            weights = bundle.model.weigh(batch.take([row for row, _ in pairs]), indices, bundle.encoder)
+            for (row, label), characters in zip(pairs, weights, strict=True):
+                original, result = asked[row]
+                result["reasons"][label] = reasons(original, trace(original), characters)

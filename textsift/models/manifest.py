@@ -1,0 +1,76 @@
+"""A bundle's manifest.json. It imports nothing heavy, so that a wrong folder is refused at once."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from textsift.errors import UsageError
+
+FORMAT = 1
+NAME = "manifest.json"
+STARTERS = Path(__file__).parent.parent / "starters"
+
+Kind = Literal["spam", "labels", "topic"]
+
+
+class EncoderEntry(BaseModel, frozen=True):
+    name: str
+    layers: int
+    width: int
+    fingerprint: str
+    shape: dict[str, Any] | None = None  # set when the bundle carries its own, fine-tuned encoder
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    kind: Kind
+    labels: list[str]
+    thresholds: dict[str, float]
+    encoder: EncoderEntry | None
+    text_version: int
+    options: dict[str, Any]
+    files: dict[str, str]  # name to SHA-256
+    training: dict[str, Any]
+    scores: dict[str, Any]  # on held-out rows
+
+
+def locate(source: str | Path) -> Path:
+    """The folder that a path or `starter:NAME` stands for."""
+    if not str(source).startswith("starter:"):
+        return Path(source).expanduser()
+    folder = STARTERS / str(source).removeprefix("starter:")
+    if not (folder / NAME).is_file():
+        raise UsageError(f"there is no {source}; the starters are starter:spam, starter:labels and starter:topic")
+    return folder
+
+
+def read_manifest(folder: Path) -> tuple[Manifest, str]:
+    """The manifest and the bundle's digest, which covers every file because the manifest holds their hashes."""
+    if not (folder / NAME).is_file():
+        cause = f"it has no {NAME}" if folder.is_dir() else "there is no such folder"
+        raise UsageError(f"{folder} is not a bundle: {cause}; `textsift train` makes one")
+    try:
+        raw = json.loads((folder / NAME).read_bytes())
+        if isinstance(raw, dict) and raw.get("format") != FORMAT:
+            raise UsageError(f"the bundle {folder} has format {raw.get('format')}, not {FORMAT}; upgrade textsift")
+        manifest = Manifest.model_validate(raw)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UsageError(f"{folder / NAME} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{folder / NAME} cannot be read: {error}") from error
+    return manifest, hashlib.sha256(json.dumps(raw, sort_keys=True).encode()).hexdigest()[:8]
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def require_unused(folder: Path) -> None:
+    """Bundles never change, as a worker may be serving one."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{folder} exists already, and a bundle is never overwritten; choose a new folder")

@@ -1,0 +1,98 @@
+"""The one interface that the three models share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+from torch import Tensor, nn
+
+from textsift.models.batch import Batch, Floats
+from textsift.models.encoder.encoder import Encoder
+from textsift.models.manifest import Kind
+from textsift.models.text.normalise import Span
+from textsift.models.text.pieces import chunks
+
+Flags = NDArray[np.bool_]
+
+
+class Options(BaseModel):
+    """A model's settings, for its shape and its training. A bundle stores every one."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @property
+    def reads_encoder(self) -> bool:
+        return True
+
+    def cut(self, text: str) -> list[Span]:
+        """The pieces of a normalised text that the model reads. There is always one."""
+        return chunks(text) if self.reads_encoder else [(0, len(text))]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    scores: Floats  # [texts, labels] probabilities
+    chosen: Flags  # [texts, labels]
+
+
+class Model(nn.Module, ABC):
+    """Built from its options, labels and vocabulary; its tensors then come from training or from a bundle."""
+
+    kind: ClassVar[Kind]
+    options_type: ClassVar[type[Options]]
+    exact: ClassVar[tuple[str, ...]] = ()  # large tensors that must not be stored in half precision
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, options: Options, labels: Sequence[str], vocabulary: Sequence[str]) -> None:
+        super().__init__()
+        self.options = options
+        self.labels = list(labels)
+        self.vocabulary = list(vocabulary)
+        self.thresholds: dict[str, float] = {}
+        # Calibration: a logit becomes scale * logit + shift.
+        self.register_buffer("scale", torch.ones(len(labels)))
+        self.register_buffer("shift", torch.zeros(len(labels)))
+
+    @property
+    def device(self) -> torch.device:
+        return self.scale.device
+
+    def stored(self) -> dict[str, Tensor]:
+        """The tensors as a bundle holds them."""
+        return {
+            name: (t.half() if t.dtype == torch.float32 and t.numel() > 4096 and name not in self.exact else t)
+            for name, t in ((name, t.cpu().contiguous()) for name, t in self.state_dict().items())
+        }
+
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        self.load_state_dict(tensors)
+
+    @abstractmethod
+    def logits(self, batch: Batch) -> Tensor:
+        """[texts, labels] before calibration."""
+
+    @abstractmethod
+    def weigh(self, batch: Batch, labels: Sequence[int], encoder: Encoder | None) -> list[Floats]:
+        """For each text, how much each of its characters speaks for that text's entry of `labels`."""
+
+    def probabilities(self, logits: Tensor) -> Floats:
+        return (logits * self.scale + self.shift).softmax(1).cpu().numpy()
+
+    def choose(self, scores: Floats) -> Flags:
+        """The best label of each text, if it reaches its threshold."""
+        best = np.arange(len(self.labels)) == scores.argmax(1)[:, None]
+        return np.logical_and(best, self.reached(scores, default=0.0))
+
+    def reached(self, scores: Floats, default: float) -> Flags:
+        return scores >= np.array([self.thresholds.get(label, default) for label in self.labels], np.float32)
+
+    @torch.no_grad()
+    def predict(self, batch: Batch) -> Prediction:
+        scores = self.probabilities(self.logits(batch))
+        return Prediction(scores, self.choose(scores))

@@ -1,0 +1,58 @@
+"""From scores to an action."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textsift.errors import UsageError
+from textsift.models.manifest import Manifest
+
+log = logging.getLogger(__name__)
+
+ACTIONS = ("allow", "review", "block")  # an action's index is its strictness
+REVIEW, BLOCK = 1, 2
+
+
+@dataclass(frozen=True)
+class Rule:
+    model: str
+    label: str = "*"
+    review: float | None = None
+    block: float | None = None
+
+    def covers(self, label: str) -> bool:
+        return label != "ham" if self.label == "*" else label.casefold() == self.label.casefold()
+
+
+DEFAULT_POLICY = (Rule("spam", "spam", review=0.5, block=0.95), Rule("labels", "*", review=0.5))
+
+
+def policy_for(rules: Sequence[Mapping[str, Any]] | None, manifests: Mapping[str, Manifest]) -> list[Rule]:
+    """The given rules, or else the default ones, for these models. A given rule that could never apply is refused."""
+    policy = [r for r in (DEFAULT_POLICY if rules is None else [Rule(**r) for r in rules]) if r.model in manifests]
+    for rule in policy:
+        manifest = manifests[rule.model]
+        if manifest.kind != "topic" and not any(map(rule.covers, manifest.labels)):  # a topic may yet be learned
+            problem = f"the model {rule.model} has no label {rule.label!r}; its labels are {', '.join(manifest.labels)}"
+            if rules is not None:
+                raise UsageError(f"wrong setting: policy: {problem}")
+            log.warning("the default policy does not apply: %s", problem)
+    return policy
+
+
+def strictness(
+    policy: Sequence[Rule], model: str, labels: Sequence[str], scores: NDArray[np.float64]
+) -> NDArray[np.int64]:
+    """[texts] the strictest action that one model's [texts, labels] scores reach."""
+    levels = np.zeros(len(scores), np.int64)
+    for rule in policy:
+        if rule.model == model:
+            highest = scores[:, [rule.covers(label) for label in labels]].max(1, initial=-1.0)
+            for level, threshold in ((REVIEW, rule.review), (BLOCK, rule.block)):
+                if threshold is not None:
+                    levels = np.maximum(levels, level * (highest >= threshold))
+    return levels

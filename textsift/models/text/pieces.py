@@ -1,0 +1,57 @@
+"""How much of a text is read, and how it is cut into pieces that the encoder can take."""
+
+import re
+
+from textsift.models.text.normalise import Span
+
+MAX_CHARACTERS = 40_000
+MAX_LINES = 2_000
+
+# Sizes are in UTF-8 bytes: a token is about four of them in English and in Chinese, and never less than one.
+# So a piece fits a BERT's 512 positions whichever tokenizer reads it.
+WHOLE_BYTES = 480
+CHUNK_BYTES = 256
+
+_BREAKS = [re.compile(rf"(?s).*(?:{end})") for end in (r"\n", r"[.!?] |[。!?](?![ -~])", r"[ ,;、]")]
+
+
+def capped(text: str) -> str:
+    """The part of a text that the models read. The rest is reported as `truncated`."""
+    text = text[:MAX_CHARACTERS]
+    if text.count("\n") >= MAX_LINES:
+        *_, rest = text.split("\n", MAX_LINES)
+        return text[: len(text) - len(rest)]
+    return text
+
+
+def chunks(text: str) -> list[Span]:
+    """A post whole; a longer text in short chunks, so that one bad sentence is not lost among harmless ones."""
+    if len(text.encode()) <= WHOLE_BYTES:
+        return [(0, len(text))]
+    spans = []
+    start = 0
+    while start < len(text):
+        end = start + _fitting(text[start : start + CHUNK_BYTES], CHUNK_BYTES)
+        if end < len(text):
+            end = _last_break(text, start + (end - start) // 3, end)
+        spans.append((start, end))
+        start = end
+    return spans
+
+
+def lines(text: str) -> list[Span]:
+    """Each line that is not empty, as far as it fits the encoder."""
+    spans = [(m.start(), m.start() + _fitting(m[0][:WHOLE_BYTES], WHOLE_BYTES)) for m in re.finditer(r".+", text)]
+    return spans or [(0, 0)]
+
+
+def _fitting(text: str, size: int) -> int:
+    """How many leading characters fit in `size` bytes."""
+    return len(text.encode()[:size].decode(errors="ignore"))
+
+
+def _last_break(text: str, earliest: int, latest: int) -> int:
+    for pattern in _BREAKS:
+        if match := pattern.match(text, earliest, latest):
+            return match.end()
+    return latest

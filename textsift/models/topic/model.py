@@ -1,0 +1,184 @@
+"""The topic model: a resource-allocating network on semantic features (He, Song and Liang)."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from textsift.models.batch import Batch, Floats, spread
+from textsift.models.encoder.encoder import Encoder
+from textsift.models.model import Model, Options
+from textsift.models.topic.network import Network
+from textsift.models.topic.novelty import Novelty
+from textsift.models.topic.ran import Habits, Ran
+from textsift.models.topic.terms import Terms, count_terms, okapi, term_spans
+
+
+class TopicOptions(Options):
+    vector: bool = Field(True, description="whether the encoder's vector is among the features")
+    terms: Terms = Field("grams", description="words with Chinese characters and pairs, or jieba's words")
+    most_terms: int = Field(80_000, ge=0)
+    rank: int = Field(128, ge=0, description="k, the singular vectors kept")
+    rank_weight: float = Field(0.7, ge=0, description="their length beside the vector's 1")
+    class_weight: float = Field(1.5, ge=0, description="the same for a direction of the terms for each class")
+    learning: Literal["stream", "lms+ekf", "lms", "ekf"] = Field("stream", description="or the paper's two phases")
+    epochs: int = Field(1, ge=1, description="passes that may add units")
+    refinements: int = Field(2, ge=1, description="passes of the extended Kalman filter, after LMS")
+    samples: int = Field(4, ge=1, description="r, the samples clustered for the first centres")
+    most_units: int = Field(512, ge=2)
+    least_error: float = Field(0.7, ge=0, description="the novelty rule's ε")
+    least_rms: float = Field(0.2, ge=0, description="its ξ")
+    window: int = Field(45, ge=1, description="its M")
+    decay: float = Field(0.98, gt=0, lt=1, description="its γ")
+    overlap: float = Field(0.9, gt=0, lt=1, description="κ: the paper's new unit is this share of the gap wide")
+    breadth: float = Field(1.5, gt=0, description="in a stream, a new unit is this many typical distances wide")
+    rate: float = Field(0.3, ge=0, description="LMS's, for the weights")
+    unit_rate: float = Field(0.01, ge=0, description="LMS's, for centres and widths")
+    noise: float = Field(0.4, gt=0, description="the Kalman filter's R")
+    drift: float = Field(1e-5, ge=0, description="the extended filter's Q₀")
+    balance: float = Field(0.6, ge=0, le=1, description="0 weighs each example alike, 1 each class")
+
+    @property
+    def reads_encoder(self) -> bool:
+        return self.vector
+
+
+PAPER = {
+    "vector": False,
+    "terms": "words",
+    "rank": 250,
+    "rank_weight": 1.0,
+    "class_weight": 0.0,
+    "learning": "lms+ekf",
+    "epochs": 5,
+    "most_units": 100,
+    "unit_rate": 0.3,
+    "noise": 0.1,
+}
+
+
+class TopicModel(Model):
+    kind = "topic"
+    options_type = TopicOptions
+    options: TopicOptions
+    exact = ("centres",)  # neighbouring units have large weights that nearly cancel
+
+    centre: Tensor  # [width] of the encoder's vectors
+    spread: Tensor
+    idf: Tensor  # [terms]
+    mean_length: Tensor
+    singular: Tensor  # [the most frequent terms, rank]
+    directions: Tensor  # [terms, classes in training]
+    centres: Tensor  # the network, as in `Network`
+    widths: Tensor
+    weights: Tensor
+    # The rest serves online learning.
+    distances: Tensor  # the smallest, typical and largest between inputs
+    covariance: Tensor  # of the output weights; empty if the paper's phases trained them
+    counts: Tensor  # [classes]
+    guard_features: Tensor  # [held-out examples, inputs]
+    guard_classes: Tensor
+
+    def __init__(self, options: TopicOptions, labels: Sequence[str], vocabulary: Sequence[str], width: int) -> None:
+        super().__init__(options, labels, vocabulary)
+        self.columns = {term: i for i, term in enumerate(vocabulary)}
+        for name, kind in TopicModel.__annotations__.items():
+            if kind is Tensor:
+                self.register_buffer(name, torch.zeros(0))
+
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        # The network's size is learned, so it is the tensors that tell their shapes.
+        for name, _ in list(self.named_buffers()):
+            setattr(self, name, tensors[name].float() if tensors[name].dtype == torch.float16 else tensors[name])
+
+    def term_weights(self, texts: Sequence[str]) -> csr_array:
+        counts = count_terms(texts, self.options.terms, self.columns)
+        return okapi(counts, self.idf.cpu().numpy(), float(self.mean_length))
+
+    def _projected(self, terms: csr_array, table: Tensor) -> Tensor:
+        terms = terms[:, : len(table)]
+        if not table.numel():
+            return table.new_zeros(terms.shape[0], table.shape[1])
+        columns, starts, values = (
+            torch.from_numpy(a).to(self.device) for a in (terms.indices, terms.indptr, terms.data)
+        )
+        return F.embedding_bag(columns.long(), table, starts[:-1].long(), mode="sum", per_sample_weights=values)
+
+    def features(self, batch: Batch) -> Tensor:
+        """[texts, inputs]: the encoder's vector, the singular coordinates, then the class directions."""
+        terms = self.term_weights(batch.texts)
+        semantic = self._projected(terms, self.singular)
+        if not self.options.vector:
+            semantic = F.normalize(semantic)
+        vectors = [F.normalize((batch.vectors - self.centre) / self.spread)] if self.options.vector else []
+        return torch.cat([*vectors, semantic, self._projected(terms, self.directions)], 1)
+
+    def outputs(self, features: Tensor) -> Tensor:
+        squares = (features**2).sum(1, keepdim=True) - 2 * features @ self.centres.T + (self.centres**2).sum(1)
+        weights = self.weights.float()
+        return weights[0] + torch.exp(-squares / self.widths.float() ** 2) @ weights[1:]
+
+    def logits(self, batch: Batch) -> Tensor:
+        return self.outputs(self.features(batch))
+
+    def network(self) -> Network:
+        return Network(*(part.cpu().numpy().copy() for part in (self.centres, self.widths, self.weights)))
+
+    def novelty(self) -> Novelty:
+        o, (closest, _, farthest) = self.options, self.distances.tolist()
+        return Novelty(o.least_error, o.least_rms, o.window, o.decay, farthest, closest)
+
+    def habits(self, memory: int = 0) -> Habits:
+        o = self.options
+        return Habits(o.most_units, o.breadth * float(self.distances[1]), o.noise, 1.0, o.unit_rate, o.balance, memory)
+
+    def twin(self) -> "TopicModel":
+        """A model that shares this one's tensors, and can adopt another network while this one serves."""
+        model = copy.copy(self)
+        model._buffers = dict(self._buffers)
+        return model
+
+    def adopt(self, labels: Sequence[str], network: Network) -> None:
+        """Takes a copy of a network, whose labels begin with the present ones."""
+        self.labels = list(labels)
+        parts = (network.centres, network.widths, network.weights)
+        self.centres, self.widths, self.weights = (torch.tensor(part, device=self.device) for part in parts)
+        self.scale = self.scale[:1].repeat(len(labels))
+        self.shift = F.pad(self.shift, (0, len(labels) - len(self.shift)))
+
+    def adopt_learner(self, labels: Sequence[str], ran: Ran) -> None:
+        """The same, with what it takes to go on learning."""
+        self.adopt(labels, ran.network)
+        self.covariance, self.counts = torch.tensor(ran.filter.covariance), torch.tensor(ran.counts)
+
+    def weigh(self, batch: Batch, labels: Sequence[int], encoder: Encoder | None) -> list[Floats]:
+        """Gradient times input, over the terms and the tokens."""
+        with torch.enable_grad():
+            features = self.features(batch).detach().requires_grad_()
+            (slopes,) = torch.autograd.grad(self.outputs(features)[range(len(batch)), list(labels)].sum(), features)
+        sizes = [len(self.centre), self.singular.shape[1], self.directions.shape[1]]
+        by_vector, by_singular, by_direction = slopes.split(sizes, 1)
+        if encoder is None:
+            weights = [np.zeros(len(text), np.float32) for text in batch.texts]
+        else:
+            by_vector = (
+                by_vector / self.spread / ((batch.vectors - self.centre) / self.spread).norm(dim=1, keepdim=True)
+            )
+            by_piece = by_vector[batch.owners] * batch.shares[:, None].to(self.device)
+            weights = batch.character_weights(batch.token_pulls(by_piece, self.centre), encoder)
+        terms = self.term_weights(batch.texts)
+        for row, text in enumerate(batch.texts):
+            spans = [(a, b) for a, b in term_spans(text, self.options.terms) if text[a:b] in self.columns]
+            columns = torch.tensor([self.columns[text[a:b]] for a, b in spans], dtype=torch.long)
+            pulls = self.directions[columns] @ by_direction[row]
+            frequent = columns < len(self.singular)
+            pulls[frequent] += self.singular[columns[frequent]] @ by_singular[row]
+            share = terms[[row]].toarray()[0, columns.numpy()] / np.bincount(columns.numpy())[columns.numpy()]
+            spread(weights[row], spans, (pulls.cpu().numpy() * share).tolist())
+        return weights

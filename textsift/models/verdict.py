@@ -1,0 +1,45 @@
+"""A verdict as JSON, the same from the worker and from `classify`."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, NotRequired, TypedDict
+
+from textsift.models.policy import ACTIONS
+
+SCHEMA = 1
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+
+
+class Reason(TypedDict):
+    start: int  # in Unicode code points
+    end: int
+    text: str
+    weight: float  # its share of all that spoke for the label
+
+
+class Result(TypedDict):
+    labels: list[str]
+    scores: dict[str, float]
+    model: str
+    reasons: NotRequired[dict[str, list[Reason]]]
+
+
+@dataclass(slots=True)
+class Judgement:
+    strictness: int
+    truncated: bool
+    results: dict[str, Result] = field(default_factory=dict)
+
+    @property
+    def action(self) -> str:
+        return ACTIONS[self.strictness]
+
+    def verdict(self, id: Any, source: dict[str, Any] | None = None) -> dict[str, Any]:
+        head = {"schema": SCHEMA, "id": id, "source": source} if source else {"schema": SCHEMA, "id": id}
+        return {**head, "action": self.action, "truncated": self.truncated, "results": self.results}
+
+
+def to_json(value: Any) -> bytes:
+    """Valid UTF-8. Half a surrogate pair, as in an id, goes back as the escape that it came as."""
+    return _ENCODER.encode(value).encode(errors="backslashreplace")

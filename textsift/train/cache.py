@@ -1,0 +1,43 @@
+"""An encoder that keeps its output on disk, so that training again on the same texts skips the slow part."""
+
+import hashlib
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from textsift.models.encoder.encoder import Encoder, Packed
+
+
+class StateCache:
+    """Token states in half precision, by encoder and text. Several processes may share a folder."""
+
+    def __init__(self, folder: Path, encoder: Encoder) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._encoder = encoder
+        self._db = sqlite3.connect(folder / f"{encoder.fingerprint}.sqlite", timeout=120)
+        self._db.executescript(
+            "pragma synchronous = off; create table if not exists states (key blob primary key, value blob)"
+        )
+
+    def encode(self, pieces: Sequence[str]) -> Packed:
+        found = {piece: self._get(piece) for piece in pieces}
+        if missing := [piece for piece, value in found.items() if not value]:
+            fresh = self._encoder.encode(missing)
+            for piece, states in zip(missing, fresh.values.half().cpu().split(fresh.lengths.tolist()), strict=True):
+                found[piece] = states.numpy().tobytes()
+            with self._db:
+                self._db.executemany("replace into states values (?, ?)", [(_key(p), found[p]) for p in missing])
+        width = self._encoder.width
+        values = torch.frombuffer(bytearray().join(found[piece] for piece in pieces), dtype=torch.float16)
+        lengths = torch.tensor([len(found[piece]) // (2 * width) for piece in pieces])
+        return Packed(values.view(-1, width).to(self._encoder.device), lengths)
+
+    def _get(self, piece: str) -> bytes:
+        row = self._db.execute("select value from states where key = ?", (_key(piece),)).fetchone()
+        return bytes(row[0]) if row else b""
+
+
+def _key(piece: str) -> bytes:
+    return hashlib.blake2b(piece.encode(), digest_size=16).digest()

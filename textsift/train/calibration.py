@@ -1,0 +1,92 @@
+"""Makes scores into probabilities, and picks thresholds, from rows that the model was not trained on."""
+
+import logging
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from sklearn.metrics import precision_recall_curve
+from torch import Tensor
+
+from textsift.models.batch import Floats
+from textsift.models.model import Flags, Model
+
+log = logging.getLogger(__name__)
+
+NEVER = 1.01  # a threshold that no score reaches
+_FEWEST_POSITIVES = 10  # below this, a label's own best threshold would be noise
+# What a squared unit of change costs, against the held-out rows' log-loss: a few rows cannot move the scores far.
+_SHARED_PULL, _OWN_PULL = 1.0, 10.0
+
+
+def calibrate(model: Model, logits: Tensor, truth: Flags, judged: Flags, weights: Tensor) -> None:
+    """Temperature scaling, with a shift for each label where the labels are fixed, and Platt scaling for many labels."""
+    logits, targets = logits.cpu().double(), torch.from_numpy(truth).double()
+    size = logits.shape[1]
+    # The topic network's outputs aim at 0 and 1, and the paper's spam network has outputs of its own for each class.
+    usual = 6.0 if model.kind == "topic" else 1.0
+    shared, own, shifts = (torch.zeros(n, dtype=torch.float64, requires_grad=True) for n in (1, size, size))
+
+    def fitted() -> tuple[Tensor, Tensor]:
+        return usual * (shared + own * (model.kind == "labels")).exp(), shifts * (model.kind != "topic")
+
+    def loss() -> Tensor:
+        optimiser.zero_grad()
+        scale, shift = fitted()
+        if model.kind == "labels":
+            each = F.binary_cross_entropy_with_logits(logits * scale + shift, targets, reduction="none")
+            losses = (each * torch.from_numpy(judged)).sum(1)
+        else:
+            losses = F.cross_entropy(logits * scale + shift, targets, reduction="none")
+        total = losses @ weights.double() + _SHARED_PULL * shared.square().sum()
+        total = total + _OWN_PULL * (own.square().sum() + shifts.square().sum())
+        total.backward()
+        return total
+
+    optimiser = torch.optim.LBFGS([shared, own, shifts], max_iter=100, line_search_fn="strong_wolfe")
+    optimiser.step(loss)
+    model.scale, model.shift = (part.detach().float().to(model.device) for part in fitted())
+
+
+def thresholds_for_f1(labels: list[str], scores: Floats, truth: Flags, judged: Flags) -> dict[str, float]:
+    """For calibrated scores the best threshold is half the best F1 (Lipton et al. 2014): steadier than a search."""
+
+    def half_best(scores: Floats, truth: Flags) -> float:
+        if not truth.any():
+            return 0.5
+        precision, recall, _ = precision_recall_curve(truth, scores)
+        return round(max(float((precision * recall / (precision + recall + 1e-12)).max()), 0.2), 4)
+
+    overall = half_best(scores[judged], truth[judged])
+    return {
+        label: half_best(scores[judged[:, i], i], truth[judged[:, i], i])
+        if truth[:, i].sum() >= _FEWEST_POSITIVES
+        else overall
+        for i, label in enumerate(labels)
+    }
+
+
+def thresholds_for_precision(
+    model: Model, scores: Floats, truth: Flags, judged: Flags, target: float
+) -> dict[str, float]:
+    """For each label the lowest threshold at which the held-out rows reach the target."""
+    binary = model.kind == "spam" and model.labels == ["ham", "spam"]
+    thresholds = {}
+    for i, label in enumerate(model.labels):
+        if binary and label == "ham":
+            continue
+        rows = judged[:, i] if binary or model.kind == "labels" else scores.argmax(1) == i
+        enough = np.zeros(0, np.float32)
+        if truth[rows, i].any():
+            precision, _, cuts = precision_recall_curve(truth[rows, i], scores[rows, i])
+            enough = cuts[precision[:-1] >= target]
+        thresholds[label] = float(enough.min()) if len(enough) else NEVER
+        if not len(enough):
+            log.warning(
+                "no threshold gives %s a precision of %g on the held-out rows: it is never given", label, target
+            )
+        elif (found := int((scores[rows, i] >= enough.min()).sum())) * (1 - target) < 1:
+            log.warning(
+                "only %d held-out rows get the label %s, too few to show a precision of %g", found, label, target
+            )
+    return thresholds

@@ -1,0 +1,117 @@
+"""The recipe for the label decoder."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from textsift.errors import UsageError
+from textsift.models.batch import Batch
+from textsift.models.encoder.encoder import Packed
+from textsift.models.labels.model import LabelsModel, LabelsOptions
+from textsift.models.text.pieces import chunks
+from textsift.models.text.words import words
+from textsift.train.examples import Example, truth_of
+from textsift.train.job import Job, epochs_for, shuffled_batches
+from textsift.train.progress import track
+
+_BATCH = 64
+_MOST_WORDS = 50_000
+_IGNORED = -100
+
+
+def settle(options: LabelsOptions, texts: Sequence[str], examples: Sequence[Example]) -> LabelsOptions:
+    """Fills in the options that depend on the training rows."""
+    long = np.mean([len(text.encode()) for text in texts]) > 500
+    settled = {
+        "heads": options.heads or (10 if long else 5),
+        "words": 0 if options.reads_encoder else options.words or (400 if long else 120),
+        "passage": options.passage or int(min(np.percentile([len(chunks(text)) for text in texts], 85), 12)),
+        "most_labels": options.most_labels or max(len(example.labels) for example in examples),
+        "at_least_one": all(e.labels for e in examples) if options.at_least_one is None else options.at_least_one,
+    }
+    return options.model_copy(update=settled)
+
+
+def build(options: LabelsOptions, job: Job) -> LabelsModel:
+    counts = Counter(() if options.reads_encoder else (w for text in job.batch.texts for w in words(text)))
+    vocabulary = [word for word, count in counts.most_common(_MOST_WORDS) if count > 1]
+    return LabelsModel(options, job.labels, vocabulary, job.width).to(job.device)
+
+
+def load_glove(model: LabelsModel, path: Path) -> int:
+    """Starts the word vectors from a GloVe text file, and returns how many words it covered."""
+    table = model.get_parameter("reader.words.weight").data
+    ids = {word: i for i, word in enumerate(model.vocabulary, 2)}
+    found: dict[int, list[float]] = {}
+    number = 0
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            for number, line in enumerate(file, 1):
+                word, *values = line.split() or [""]
+                if word in ids and ids[word] not in found:
+                    if len(values) != table.shape[1]:
+                        raise ValueError(f"{len(values)} numbers, but the model is {table.shape[1]} wide; --set width")
+                    found[ids[word]] = [float(value) for value in values]
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{path}, line {number}: {error}") from error
+    if not found:
+        raise UsageError(f"{path} has none of the training rows' words")
+    vectors = torch.tensor(list(found.values()), device=table.device)
+    table *= vectors.std()  # the other words start at the same scale
+    table[list(found)] = vectors
+    return len(found)
+
+
+def sequence_loss(model: LabelsModel, passages: Packed, truth: Tensor, judged: Tensor, weights: Tensor) -> Tensor:
+    """Cross-entropy of each label sequence. Labels written already, and those not judged, are out of the softmax."""
+    end = len(model.labels)
+    counts = truth.sum(1, keepdim=True)
+    ordered = torch.where(truth, torch.arange(end), end).sort(1).values[:, : int(counts.max())]
+    inputs, targets = F.pad(ordered, (1, 0), value=end), F.pad(ordered, (0, 1), value=end)
+    targets = targets.masked_fill(torch.arange(targets.shape[1]) > counts, _IGNORED)
+    barred = F.pad(F.one_hot(inputs, end + 1).cumsum(1).bool()[..., :end] | ~judged[:, None], (0, 1))
+    logits = model.decoder(inputs.to(model.device), model.remember(passages))
+    logits = logits.masked_fill(barred.to(model.device), -torch.inf)
+    losses = F.cross_entropy(logits.transpose(1, 2), targets.to(model.device), ignore_index=_IGNORED, reduction="none")
+    return (losses.sum(1) * weights.to(model.device)).mean()
+
+
+def _first_passages(model: LabelsModel, batch: Batch) -> tuple[Packed, Tensor]:
+    """All passages, and the row of each text's first. Labels say nothing of where in a text they were earned."""
+    passages, owners = model.passages(batch)
+    return passages, torch.searchsorted(owners, torch.arange(len(batch)))
+
+
+def job_loss(model: LabelsModel, job: Job) -> Tensor:
+    passages, first = _first_passages(model, job.batch)
+    truth, judged = map(torch.from_numpy, truth_of(job.examples, model.labels))
+    return sequence_loss(model, passages.take(first), truth, judged, job.weights)
+
+
+Loss = Callable[[LabelsModel, Packed, Tensor, Tensor, Tensor], Tensor]
+
+
+def fit(model: LabelsModel, job: Job, loss: Loss = sequence_loss) -> None:
+    options = model.options
+    passages, first = _first_passages(model, job.batch)
+    truth, judged = map(torch.from_numpy, truth_of(job.examples, model.labels))
+    weights = job.weights
+    epochs = epochs_for(len(first), _BATCH, options.epochs)
+    batches = [rows for _ in range(epochs) for rows in shuffled_batches(passages.lengths[first], _BATCH)]
+    decay = 0.05 if options.schedule == "cycle" else 0.0
+    optimiser = torch.optim.AdamW(model.parameters(), options.rate, weight_decay=decay, fused=True)
+    model.train()
+    for step, rows in enumerate(track(batches, "Training")):
+        done = (step + 1) / len(batches)
+        pace = min(done / 0.05, 1.01 - done) if options.schedule == "cycle" else 0.9 ** int(done * options.epochs)
+        optimiser.param_groups[0]["lr"] = options.rate * pace
+        optimiser.zero_grad()
+        loss(model, passages.take(first[rows]), truth[rows], judged[rows], weights[rows]).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 2.0)
+        optimiser.step()
+    model.eval()

@@ -1,0 +1,162 @@
+"""The recipe for the topic network."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist, pdist
+from sklearn.cluster import AgglomerativeClustering, KMeans
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold
+from sklearn.utils.extmath import randomized_svd
+
+from textsift.errors import UsageError
+from textsift.models.batch import Batch, Floats
+from textsift.models.spam.ngrams import Ints
+from textsift.models.topic.kalman import DecoupledFilter
+from textsift.models.topic.model import TopicModel, TopicOptions
+from textsift.models.topic.network import Network
+from textsift.models.topic.ran import Ran
+from textsift.models.topic.terms import count_terms, terms_of
+from textsift.train.examples import Example
+from textsift.train.job import Job
+from textsift.train.progress import track
+from textsift.train.reading import slices
+
+STOP_WORDS = ENGLISH_STOP_WORDS | set(
+    "的 了 着 过 是 在 和 与 及 或 也 都 就 又 还 而 但 把 被 让 给 对 从 向 于 以 为 之 其 这 那 我 你 他 她 它 吗 呢 吧 啊 "
+    "我们 你们 他们 这个 那个 这些 那些 一个 什么 怎么 因为 所以 但是 如果 而且 已经 可以 没有 就是 还是".split()
+)
+_SINGULAR_TERMS = 16_000  # rarer terms hardly move the top singular vectors, and would swell the bundle
+_MOST_CLUSTERED = 2000  # rows in one sample
+_GUARD_EXAMPLES = 600
+
+
+def settle(options: TopicOptions, texts: Sequence[str], examples: Sequence[Example]) -> TopicOptions:
+    return options
+
+
+def build(options: TopicOptions, job: Job) -> TopicModel:
+    """A model with its features, and a network that has no units yet."""
+    texts = job.batch.texts
+    frequency = Counter(term for text in texts for term in dict.fromkeys(terms_of(text, options.terms)))
+    common = [term for term, count in frequency.most_common() if count > 1 and term not in STOP_WORDS]
+    model = TopicModel(options, job.labels, common[: options.most_terms], job.width)
+    if options.vector:
+        model.centre, model.spread = job.batch.vectors.mean(0), job.batch.vectors.std(0, correction=0).clamp(1e-3)
+    elif not model.vocabulary:
+        raise UsageError("no word occurs in two training rows, so this model would have no features")
+    model.idf = torch.tensor([math.log(len(texts) / frequency[term]) for term in model.vocabulary])
+    model.mean_length = torch.tensor(count_terms(texts, options.terms, model.columns).sum() / len(texts))
+    terms = model.term_weights(texts)
+    frequent = terms[:, :_SINGULAR_TERMS]
+    rank = min(options.rank, *frequent.shape)
+    singular = randomized_svd(frequent, rank, random_state=_seed())[2].T if rank else np.zeros((0, 0))
+    model.singular = torch.tensor(singular * options.rank_weight).float().contiguous()
+    model.directions = torch.from_numpy(_directions(terms, job, options))
+    return model.to(job.device)
+
+
+def _seed() -> int:
+    return int(torch.randint(1 << 30, ()))
+
+
+def _directions(terms: csr_array, job: Job, options: TopicOptions) -> Floats:
+    """[terms, classes] by ridge regression. They keep what rare terms say of the class, which the SVD drops."""
+    if not (options.class_weight and terms.shape[1]):
+        return np.zeros((terms.shape[1], 0), np.float32)
+    targets = np.eye(len(job.labels))[job.classes.numpy()]
+    return np.ascontiguousarray(Ridge().fit(terms, targets).coef_.T * options.class_weight, np.float32)
+
+
+def features_of(model: TopicModel, batch: Batch) -> Floats:
+    return torch.cat([model.features(part) for part in slices(batch)]).cpu().numpy()
+
+
+def _training_features(model: TopicModel, job: Job) -> Floats:
+    """With each row's class directions fitted on other rows, or the network would trust them far too much."""
+    features = features_of(model, job.batch)
+    if classes := model.directions.shape[1]:
+        terms = model.term_weights(job.batch.texts)
+        for others, rows in KFold(min(8, len(features)), shuffle=True, random_state=_seed()).split(features):
+            rest = Job([job.examples[row] for row in others], job.batch, job.labels, job.device)
+            features[rows, -classes:] = terms[rows] @ _directions(terms[others], rest, model.options)
+    return features
+
+
+def clustered(features: Floats, classes: int, samples: int) -> Network:
+    """The first units: k-means on each of several samples, then all their centres merged by average linkage."""
+    distinct = np.unique(features, axis=0)
+    count = min(math.ceil(1.5 * classes), len(distinct))
+    parts = np.array_split(
+        distinct[torch.randperm(len(distinct)).numpy()], max(1, min(samples, len(distinct) // count))
+    )
+    found = np.vstack([KMeans(count, random_state=_seed()).fit(p[:_MOST_CLUSTERED]).cluster_centers_ for p in parts])
+    groups = (
+        AgglomerativeClustering(count, linkage="average").fit_predict(found) if len(parts) > 1 else np.arange(count)
+    )
+    centres = np.array([found[groups == group].mean(0) for group in range(count)], np.float32)
+    distances = cdist(features, centres)
+    members, gaps = distances.argmin(1), distances.min(1)
+    widths = np.bincount(members, gaps, count) / np.bincount(members, minlength=count).clip(1)
+    # A cluster of one has no spread of its own.
+    return Network(centres, np.where(widths > 1e-3, widths, distances.mean() + 1e-3), np.zeros((1 + count, classes)))
+
+
+def measure_distances(model: TopicModel, features: Floats) -> None:
+    distances = pdist(features[torch.randperm(len(features))[:1000].numpy()])
+    distances = distances[distances > 1e-3]  # copies of one text say nothing of the scale
+    model.distances = torch.tensor(
+        [distances.min(), distances.mean(), distances.max()] if len(distances) else [1.0] * 3
+    )
+
+
+def _passes(count: int, rows: int) -> list[int]:
+    return [row for _ in range(count) for row in torch.randperm(rows).tolist()]
+
+
+def fit(model: TopicModel, job: Job) -> None:
+    options, features, classes = model.options, _training_features(model, job), job.classes.numpy()
+    measure_distances(model, features)
+    network = clustered(features, len(job.labels), options.samples)
+    if options.learning != "stream":
+        _fit_in_phases(model, network, features, classes)
+        model.adopt(job.labels, network)
+        return
+    network.widths[:] = model.habits().width
+    ran = Ran(network, model.novelty(), model.habits(), np.zeros(len(job.labels)))
+    weights = job.weights.tolist()
+    for row in track(_passes(options.epochs, len(features)), "Training"):
+        ran.learn(features[row], classes[row], weights[row])
+    model.adopt_learner(job.labels, ran)
+
+
+def _fit_in_phases(model: TopicModel, network: Network, features: Floats, classes: Ints) -> None:
+    """The paper's way: grow under LMS, then refine with the extended filter. Either step can also serve alone."""
+    options, novelty = model.options, model.novelty()
+    targets = np.eye(len(model.labels))[classes]
+    kalman = DecoupledFilter(network, options.noise, options.drift, variance=1.0, unit_variance=0.01)
+    for row in track(_passes(options.epochs, len(features)), "Growing"):
+        x, response = features[row], network.respond(features[row])
+        error = targets[row] - response.outputs
+        if novelty.admits(float(np.linalg.norm(error)), response.nearest) and network.units < options.most_units:
+            network.add_unit(x, options.overlap * response.nearest, error)
+        elif options.learning == "ekf":
+            kalman.step(x, response, error)
+        else:
+            network.step_units(x, response, error, options.unit_rate)
+            network.step_weights(response, error, options.rate)
+    if options.learning == "lms+ekf":
+        for row in track(_passes(options.refinements, len(features)), "Refining"):
+            response = network.respond(features[row])
+            kalman.step(features[row], response, targets[row] - response.outputs)
+
+
+def keep_guard(model: TopicModel, held_out: Job) -> None:
+    """Keeps some held-out examples as feature vectors, by which online learning can tell that it is doing harm."""
+    guard = held_out.part(torch.randperm(len(held_out.examples))[:_GUARD_EXAMPLES].tolist())
+    model.guard_features, model.guard_classes = torch.from_numpy(features_of(model, guard.batch)), guard.classes

@@ -1,0 +1,142 @@
+"""From examples to a bundle: hold some out, fit, calibrate, pick thresholds, score, and write."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import ValidationError
+
+from textsift.errors import UsageError
+from textsift.models.bundle import MODELS, Shelf, write_bundle
+from textsift.models.encoder.encoder import Encoder
+from textsift.models.encoder.pretrained import DEFAULT_LAYERS, DEFAULT_NAME
+from textsift.models.labels import model as labels_model
+from textsift.models.manifest import Kind
+from textsift.models.model import Model, Options
+from textsift.models.spam import model as spam_model
+from textsift.models.topic import model as topic_model
+from textsift.train import calibration, labels, spam, topic
+from textsift.train.evaluation import measure, predict_batch, prepared
+from textsift.train.examples import Example, by_frequency, hold_out, truth_of
+from textsift.train.fine_tuning import fine_tune
+from textsift.train.job import Job
+from textsift.train.reading import Reader, slices
+
+log = logging.getLogger(__name__)
+
+PAPER_SPAM_ENCODER = "google-bert/bert-base-chinese"
+_PAPER: dict[Kind, Mapping[str, Any]] = {
+    "spam": spam_model.PAPER,
+    "labels": labels_model.PAPER,
+    "topic": topic_model.PAPER,
+}
+_RECIPES: dict[Kind, Any] = {"spam": spam, "labels": labels, "topic": topic}
+_MOST_HELD_OUT = 5000
+
+
+@dataclass(frozen=True)
+class Plan:
+    kind: Kind
+    paper: bool = False
+    options: Mapping[str, Any] = field(default_factory=dict)  # these beat the preset's
+    encoder: str | None = None
+    layers: int | None = None
+    fine_tune: int = 0  # epochs
+    glove: Path | None = None
+    target_precision: float | None = None
+    held_out: float = 0.1
+    seed: int = 0
+    cache: Path | None = None
+
+    def model_options(self) -> Options:
+        options_type: type[Options] = MODELS[self.kind].options_type
+        try:
+            options = options_type.model_validate({**(_PAPER[self.kind] if self.paper else {}), **self.options})
+        except ValidationError as error:
+            first, known = error.errors()[0], ", ".join(options_type.model_fields)
+            cause = f"not an option; {self.kind} has {known}" if first["type"] == "extra_forbidden" else first["msg"]
+            raise UsageError(f"--set {first['loc'][0]}: {cause}") from error
+        if self.fine_tune and (self.kind == "topic" or not options.reads_encoder):
+            raise UsageError("--fine-tune is for spam and label models that read the pretrained encoder")
+        if self.glove and (self.kind != "labels" or options.reads_encoder):
+            raise UsageError("--glove is for label models that learn word vectors: use it with --preset paper")
+        return options
+
+    def load_encoder(self, shelf: Shelf) -> Encoder:
+        if self.paper and self.kind == "spam":
+            return shelf.pretrained(self.encoder or PAPER_SPAM_ENCODER, self.layers)
+        return shelf.pretrained(self.encoder or DEFAULT_NAME, self.layers or DEFAULT_LAYERS)
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Model
+    encoder: Encoder | None
+    plan: Plan
+    rows: dict[str, int]
+    scores: dict[str, Any]  # on the held-out rows
+
+    def save(self, folder: Path, sources: Sequence[str]) -> None:
+        plan = self.plan
+        training = {
+            "sources": list(sources),
+            **self.rows,
+            "preset": "paper" if plan.paper else "default",
+            "seed": plan.seed,
+            "fine_tune_epochs": plan.fine_tune,
+            "target_precision": plan.target_precision,
+        }
+        write_bundle(folder, self.model, self.encoder, bool(plan.fine_tune), training, self.scores)
+
+
+def train(plan: Plan, examples: Sequence[Example], shelf: Shelf, dev: Sequence[Example] = ()) -> Trained:
+    """`dev` rows, if there are any, serve as the held-out ones."""
+    options, recipe = plan.model_options(), _RECIPES[plan.kind]
+    names = by_frequency(examples) if plan.kind == "labels" else sorted(by_frequency(examples))
+    if not dev:
+        kept, held = hold_out(examples, min(plan.held_out, _MOST_HELD_OUT / len(examples)), plan.seed)
+        examples, dev = [examples[row] for row in kept], [examples[row] for row in held]
+    if strangers := set(by_frequency(dev)) - set(names):
+        raise UsageError(f"the dev rows have labels that no training row has: {', '.join(sorted(strangers))}")
+    if not dev:
+        raise UsageError("there are too few rows to hold any out; add more examples")
+    torch.manual_seed(plan.seed)
+    reader = Reader(plan.load_encoder(shelf) if options.reads_encoder else None, plan.cache)
+    texts = prepared(examples)
+    options = recipe.settle(options, texts, examples)
+    cut, pooled = options.cut, plan.kind != "labels"
+    job = Job(examples, reader.read(texts, cut, pooled), names, shelf.device)
+    torch.manual_seed(plan.seed)  # again, as loading an encoder may have drawn numbers
+    model = recipe.build(options, job)
+    if plan.glove:
+        log.info(
+            "%s has vectors for %d of %d words", plan.glove, labels.load_glove(model, plan.glove), len(model.vocabulary)
+        )
+    recipe.fit(model, job)
+    if plan.fine_tune and reader.encoder:
+        reader = Reader(fine_tune(model, reader.encoder, job, recipe.job_loss, plan.fine_tune))
+    model.restore(model.stored())
+    model.to(shelf.device).eval().requires_grad_(False)
+    held_out = Job(dev, reader.read(prepared(dev), cut, pooled), names, shelf.device)
+    scores = finish(model, held_out, plan.target_precision)
+    return Trained(model, reader.encoder, plan, {"rows": len(examples), "held_out_rows": len(dev)}, scores)
+
+
+def finish(model: Model, held_out: Job, target_precision: float | None) -> dict[str, Any]:
+    """Everything that is learned from the held-out rows, and the scores on them."""
+    truth, judged = truth_of(held_out.examples, model.labels)
+    logits = torch.cat([model.logits(part) for part in slices(held_out.batch)])
+    calibration.calibrate(model, logits, truth, judged, held_out.weights)
+    scores = model.probabilities(logits)
+    if target_precision is not None:
+        model.thresholds = calibration.thresholds_for_precision(model, scores, truth, judged, target_precision)
+        if model.kind == "labels":  # either of these would give labels below their thresholds
+            model.options = model.options.model_copy(update={"decision": "thresholds", "at_least_one": False})
+    elif model.kind == "labels":
+        model.thresholds = calibration.thresholds_for_f1(model.labels, scores, truth, judged)
+    if isinstance(model, topic_model.TopicModel):
+        topic.keep_guard(model, held_out)
+    return measure(model.labels, model.kind == "labels", held_out.examples, predict_batch(model, held_out.batch))
