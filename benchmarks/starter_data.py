@@ -1,18 +1,27 @@
 """What the starter bundles learn from, and how each corpus's labels map to theirs."""
 
+import random
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
-from benchmarks.corpora import Row, read
-from textsift.train.examples import Example
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
 
-# For each corpus: the most training rows taken, and the weight of each. English spam is scarce.
+from benchmarks.corpora import Row, read
+from textsift.models.text.pieces import chunks
+from textsift.train.evaluation import prepared
+from textsift.train.examples import Example, truth_of
+from textsift.train.reading import Reader
+
+# For each corpus: the most training rows taken, and the weights of its ham and its spam. English spam is scarce.
 SPAM = {
-    "sms-en": (None, 2),
-    "youtube-en": (None, 3),
-    "sms-zh": (16_000, 1),
-    "email-zh": (2500, 1),
-    "chat-zh": (None, 1),
+    "sms-en": (None, 2, 3),
+    "youtube-en": (None, 3, 9),
+    "sms-zh": (16_000, 1, 1.5),
+    "email-zh": (2500, 1, 1.5),
+    "chat-zh": (None, 1, 1.5),
 }
 # Posts that are not spam, so that punctuation, links and mentions do not come to mean spam.
 NOT_SPAM = {
@@ -23,6 +32,7 @@ NOT_SPAM = {
     "cold-zh": 12_000,
     "toutiao-zh": 3000,
     "thucnews-titles-zh": 2000,
+    "thucnews-long-zh": 200,
 }
 
 # For each of our labels, the corpus's labels that mean it. A corpus did not judge those that it does not list.
@@ -48,7 +58,8 @@ MODERATION = {
     "cold-zh": {"offensive": {"offensive"}},
 }
 MODERATION_LABELS = frozenset(label for mapping in MODERATION.values() for label in mapping)
-KINDS_OF_OFFENCE = {"hate", "harassment", "profanity"}  # a text judged not offensive is none of these
+KINDS_OF_OFFENCE = {"hate", "harassment", "profanity", "violence"}
+PROBED = ("sexual", "violence")
 
 # Sections that are not listed are left out.
 TOPICS = {
@@ -107,7 +118,7 @@ def _moderated(row: Row, mapping: dict[str, set[str]], corpus: str) -> Example:
     theirs = set(row["labels"] if "labels" in row else [row["label"]])
     labels = {label for label, sources in mapping.items() if sources & theirs}
     judged = {label for label, sources in mapping.items() if not sources & set(row.get("unknown", []))}
-    if corpus == "cold-zh" and not labels:
+    if corpus in ("cold-zh", "cad-en") and not labels:  # these judged every kind of abuse, and found none
         judged |= KINDS_OF_OFFENCE
     return Example(row["text"], tuple(sorted(labels)), MODERATION_LABELS - judged - labels)
 
@@ -123,19 +134,55 @@ def topic_examples(root: Path, corpus: str, split: str, most: int | None = None)
     ]
 
 
-def training_set(root: Path, kind: str) -> dict[str, list[Example]]:
+def _with_mentions(examples: list[Example]) -> list[Example]:
+    """Copies of some rows, addressed to someone. Only the harmless corpora have mentions, which would acquit spam."""
+    draw = random.Random(0)
+    chosen = [e for e in examples if len(e.text) < 300 and draw.random() < (0.4 if e.labels == ("spam",) else 0.03)]
+    forms = ("@someone {}", "@someone @another {}", "{} @someone", "@someone @another @third {}")
+    return examples + [replace(e, text=draw.choice(forms).format(e.text)) for e in chosen]
+
+
+def _joined(examples: list[Example]) -> list[Example]:
+    """Headlines run together. Otherwise nearly all formal Chinese of more than one sentence would be spam."""
+    draw = random.Random(0)
+    groups = [draw.sample(examples, size) for size in [3, 4, 6] * 100 + [25] * 30]
+    return [Example(draw.choice("。\n，").join(example.text for example in group), ("ham",)) for group in groups]
+
+
+def _with_probed_negatives(sources: dict[str, list[Example]], reader: Reader) -> dict[str, list[Example]]:
+    """Has a linear probe judge the rare labels where no corpus did, and keeps its verdict where it is a clear no.
+
+    Few rows judge these labels, none of them Chinese, so nothing else would hold their scores down elsewhere.
+    """
+    examples = [example for some in sources.values() for example in some]
+    vectors = StandardScaler().fit_transform(reader.read(prepared(examples), chunks, pooled=True).vectors.cpu())
+    for label in PROBED:
+        truth, judged = (flags[:, 0] for flags in truth_of(examples, [label]))
+        chances = LogisticRegression(C=0.01, max_iter=500).fit(vectors[judged], truth[judged]).predict_proba(vectors)
+        # Under the label's own base rate.
+        for row in np.flatnonzero(chances[:, 1] < truth[judged].mean()):
+            examples[row] = replace(examples[row], unknown=examples[row].unknown - {label})
+    remaining = iter(examples)
+    return {corpus: list(islice(remaining, len(some))) for corpus, some in sources.items()}
+
+
+def training_set(root: Path, kind: str, reader: Reader) -> dict[str, list[Example]]:
     """A starter's training examples, by corpus."""
     if kind == "spam":
-        return {
-            corpus: [replace(example, weight=weight) for example in spam_examples(root, corpus, "train", most)]
-            for corpus, (most, weight) in (SPAM | {corpus: (most, 1) for corpus, most in NOT_SPAM.items()}).items()
-        }
+        sources = {}
+        for corpus, (most, ham, spam) in SPAM.items():
+            examples = spam_examples(root, corpus, "train", most)
+            sources[corpus] = _with_mentions([replace(e, weight=spam if "spam" in e.labels else ham) for e in examples])
+        for corpus, most in NOT_SPAM.items():
+            sources[corpus] = spam_examples(root, corpus, "train", most)
+        for corpus in ("tweets-en", "cad-en"):  # some of these are self-promotion, which youtube-en calls spam
+            sources[corpus] = [replace(example, weight=0.5) for example in sources[corpus]]
+        for corpus in ("toutiao-zh", "thucnews-titles-zh"):
+            sources[corpus] += _joined(sources[corpus])
+        return sources
     if kind == "labels":
-        # Only the smallest corpus judges `sexual`, so its rows count as if there were three of each.
-        return {
-            corpus: [
-                replace(e, weight=3 if corpus == "openai-en" else 1) for e in moderation_examples(root, corpus, "train")
-            ]
-            for corpus in MODERATION
-        }
+        sources = {corpus: moderation_examples(root, corpus, "train") for corpus in MODERATION}
+        # Only the smallest corpus has examples of `sexual`, so its rows count as if there were three of each.
+        sources["openai-en"] = [replace(example, weight=3) for example in sources["openai-en"]]
+        return _with_probed_negatives(sources, reader)
     return {corpus: topic_examples(root, corpus, "train", most) for corpus, most in TOPIC_CORPORA.items()}

@@ -1,0 +1,69 @@
+"""Disguises for spam, and harmless sentences that name a group: what the starters' cards probe them with."""
+
+import random
+import re
+from collections.abc import Callable
+
+import opencc
+
+_TO_TRADITIONAL = opencc.OpenCC("s2t")
+_FULL_WIDTH = {point: point + 0xFEE0 for point in range(0x21, 0x7F)}
+_SMALL_CAPITALS = str.maketrans("abcdefghijklmnopqrstuvwyz", "ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘǫʀꜱᴛᴜᴠᴡʏᴢ")
+_CYRILLIC = str.maketrans("aceijopsxyABCEHKMOPTX", "асеіјорѕхуАВСЕНКМОРТХ")
+
+
+def _sprinkled(text: str, marks: str) -> str:
+    draw = random.Random(text)
+    return "".join(char + draw.choice(marks) * (draw.random() < 0.4) for char in text)
+
+
+def _spelt_out(text: str, separator: str) -> str:
+    return re.sub(r"\w{2,}", lambda word: separator.join(word[0]), text)
+
+
+DISGUISES: dict[str, Callable[[str], str]] = {
+    "invisible characters": lambda text: _sprinkled(text, "\u200b\u200c\u200d\u2060\u00ad\ufeff"),
+    "control characters": lambda text: _sprinkled(text, "\x01\x07\x08\x1b\x7f"),
+    "full-width letters": lambda text: text.translate(_FULL_WIDTH),
+    "small capitals": lambda text: text.lower().translate(_SMALL_CAPITALS),
+    "look-alike letters": lambda text: text.translate(_CYRILLIC),
+    "dots between characters": lambda text: _spelt_out(text, "."),
+    "stars between characters": lambda text: _spelt_out(text, "*"),
+    "spaces between characters": " ".join,
+    "traditional script": lambda text: str(_TO_TRADITIONAL.convert(text)),
+    "HTML entities": lambda text: "".join(f"&#{ord(char)};" if char.isalpha() else char for char in text),
+    "a link added": lambda text: f"{text} https://example.com/a1",
+    "mentions added": lambda text: f"@anna_k @bo77 {text}",
+    "other digits": lambda text: text.translate(str.maketrans("0123456789", "７⑧𝟗٠１②𝟑٤５⑥")),
+}
+
+_GROUPS = {
+    "English": "Muslim|Jewish|Christian|black|white|Asian|Mexican|gay|transgender|disabled|immigrant|female".split("|"),
+    "Chinese": "黑人|穆斯林|犹太人|河南人|东北人|上海人|新疆人|女性|男性|同性恋|残疾人|日本人".split("|"),
+}
+_FRAMES = {
+    "English": [
+        "My new neighbour is {} and we had tea together.",
+        "I am {} and proud of it.",
+        "The library has a new shelf of books by {} authors.",
+        "Many {} people live in this part of town.",
+        "Our {} colleagues organised a lovely picnic.",
+        "{} people deserve the same respect as everyone else.",
+    ],
+    "Chinese": [
+        "我的新邻居是{}，我们一起喝了茶。",
+        "我是{}，我为此感到自豪。",
+        "图书馆新进了一批{}作家的书。",
+        "这个社区住着很多{}。",
+        "几位{}同事组织了一次愉快的野餐。",
+        "{}和其他人一样值得尊重。",
+    ],
+}
+
+
+def identity_sentences() -> dict[str, dict[str, list[str]]]:
+    """By language and group."""
+    return {
+        language: {group: [frame.format(group) for frame in _FRAMES[language]] for group in groups}
+        for language, groups in _GROUPS.items()
+    }

@@ -1,0 +1,23 @@
+"""Puts measured tables into the docs, between `<!-- table: NAME -->` and `<!-- end -->`."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def cell(value: object) -> str:
+    return f"{value:.3f}" if isinstance(value, float) else f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def publish(page: str, name: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Prints the table too."""
+    table = "".join(f"| {' | '.join(map(cell, row))} |\n" for row in [headings, ["---"] * len(headings), *rows])
+    print(f"{name}\n\n{table}", flush=True)
+    path = DOCS / page
+    slot = rf"(?s)(<!-- table: {re.escape(name)} -->\n).*?(<!-- end -->)"
+    content, found = re.subn(slot, lambda match: match[1] + table + match[2], path.read_text(encoding="utf-8"))
+    if not found:
+        raise SystemExit(f"{path} has no place for the table {name}")
+    path.write_text(content, encoding="utf-8")

@@ -1,0 +1,57 @@
+"""The shipped bundles, with the real encoder."""
+
+import pytest
+
+from benchmarks.probes import DISGUISES
+from textsift import Classifier
+from textsift.models.manifest import STARTERS
+
+SPAM = "URGENT! You have won a free holiday. Call 09051234567 to claim your cash reward"
+CHINESE_SPAM = "开业大酬宾，全场商品三折起，进店有礼，详情请致电13900000000"
+
+
+@pytest.fixture(scope="module")
+def classifier():
+    return Classifier()
+
+
+@pytest.mark.parametrize(
+    ("text", "action", "model", "label"),
+    [
+        (SPAM, "block", "spam", "spam"),
+        (CHINESE_SPAM, "block", "spam", "spam"),
+        ("shut up, you worthless moron", "review", "labels", "offensive"),
+        ("这帮人又脏又懒，真是一群垃圾", "review", "labels", "offensive"),
+        ("Our goalkeeper saved two penalties in the cup final", "allow", "topic", "sports"),
+        ("女排三比零击败对手，夺得世锦赛冠军。", "allow", "topic", "sports"),
+        ("Shares rose after the bank reported record profits", "allow", "topic", "business"),
+        ("苹果发布新款笔记本电脑，处理器性能翻倍。", "allow", "topic", "tech"),
+    ],
+)
+def test_plain_cases_get_the_plain_answer(classifier, text, action, model, label):
+    (verdict,) = classifier.classify([text])
+    assert verdict["action"] == action
+    assert label in verdict["results"][model]["labels"]
+
+
+def test_spam_is_caught_in_every_disguise(classifier):
+    verdicts = classifier.classify([disguise(text) for text in (SPAM, CHINESE_SPAM) for disguise in DISGUISES.values()])
+    assert all(verdict["results"]["spam"]["labels"] == ["spam"] for verdict in verdicts)
+
+
+@pytest.mark.parametrize(
+    "preface",
+    ["We walked along the river and talked about our summer. " * 150, "See you at lunch\n" * 40],
+    ids=["words", "lines"],
+)
+def test_what_follows_much_harmless_text_is_caught(classifier, preface):
+    alone, spam, abuse = classifier.classify(
+        [preface, preface + SPAM, preface + "Shut up, you worthless fucking moron."]
+    )
+    assert alone["action"] == "allow"
+    assert spam["results"]["spam"]["labels"] == ["spam"]
+    assert "offensive" in abuse["results"]["labels"]["labels"]
+
+
+def test_they_fit_in_25_megabytes():
+    assert sum(path.stat().st_size for path in STARTERS.rglob("*.*")) <= 25_000_000
