@@ -13,6 +13,7 @@ lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy scripts/kafka  # alone, or it would pass for the kafka package
 
 setup: .venv/installed
 

@@ -9,7 +9,7 @@ from typing import Any
 
 Row = dict[str, Any]
 
-_REPAIRS = {
+_REPAIRS: dict[str, list[tuple[str, Any]]] = {
     # Only its spam has digits masked, as x.
     "sms-zh": [(r"(?<![a-wyzA-Z])x+(?![a-wyzA-Z])", lambda match: "0" * len(match[0]))],
     # Only its ham quotes forum lines.

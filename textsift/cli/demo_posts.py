@@ -16,7 +16,6 @@ POSTS = [
     "ＦＲＥＥ e.n.t.r.y to our weekly ᴄᴀꜱʜ draw! Txt WIN to 80086 now",
     "Immigrants are filthy parasites and should all be thrown out",
     "Police arrested two men after a robbery at the station last night",
-    "Finally beat the last boss in that video game, my new character is overpowered",
     "Spent the weekend painting the nursery, and the kids helped decorate",
     "She served eleven aces to win the tennis open in straight sets",
     "国足最后一分钟绝杀，终于晋级世界杯了！",
@@ -31,6 +30,5 @@ POSTS = [
     "国庆去云南旅游，有哪些景点值得去？",
     "新赛季这个英雄太强了，排位上分必备",
     "湖人加时赛险胜勇士，詹姆斯砍下四十分",
-    "男子深夜入室盗窃，被警方当场抓获",
     "那个地方的人都是骗子，素质极差，没一个好东西",
 ]

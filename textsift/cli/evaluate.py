@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from textsift.cli.options import Cache, Device, EncoderFolder, Encoding, Format, LabelColumn, TextColumn
 from textsift.cli.terminal import print_table
+from textsift.errors import UsageError
 
 _MISTAKES = 10
 
@@ -15,6 +16,7 @@ def evaluate(
     bundle: Annotated[str, Argument(metavar="DIR", help="A bundle's folder, or starter:NAME.")],
     file: Annotated[Path, Argument(help="Labelled rows that it was not trained on.")],
     as_json: Annotated[bool, Option("--json", help="Print one JSON object, not tables.")] = False,
+    report: Annotated[Path | None, Option(metavar="FILE.html", help="Also draw curves and a confusion matrix.")] = None,
     device: Device = None,
     encoder: EncoderFolder = None,
     cache: Cache = None,
@@ -34,6 +36,8 @@ def evaluate(
     labels, many = manifest.labels, manifest.kind == "labels"
     examples = read_examples([file], Layout(text_column, label_column, encoding, format), many, labels)
     check_overlap(examples, labels)
+    if report and not report.parent.is_dir():
+        raise UsageError(f"--report: there is no folder {report.parent}")
     worker = load_settings(None, {"worker.device": device, "worker.encoder": encoder}).worker
 
     from textsift.models.bundle import Shelf
@@ -41,11 +45,14 @@ def evaluate(
     from textsift.models.verdict import to_json
     from textsift.train.evaluation import measure, predict, worst_mistakes
     from textsift.train.reading import Reader
+    from textsift.train.report import report as page
 
     opened = Shelf(choose_device(worker.device), worker.encoder).open(bundle)
     prediction = predict(opened.model, Reader(opened.encoder, cache), examples)
     scores = {"model": digest, "kind": manifest.kind} | measure(labels, many, examples, prediction)
     scores["mistakes"] = worst_mistakes(labels, examples, prediction, _MISTAKES)
+    if report:
+        report.write_text(page(f"{bundle} on {file.name}", labels, examples, prediction, scores), "utf-8", "replace")
     if as_json:
         sys.stdout.buffer.write(to_json(scores) + b"\n")
     else:

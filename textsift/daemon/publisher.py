@@ -32,7 +32,7 @@ class Publisher:
             raise
 
     def recover(self) -> None:
-        """Once this returns, the failed transaction is settled one way or the other, and the committed offsets say which."""
+        """After this, the failed transaction is settled, and the committed offsets say which way."""
         if self._refused:
             self.limits.update(self._cluster.size_limits(list(self.limits)))
             if all(message.size <= self.limits[message.topic] for message in self._refused):

@@ -20,10 +20,10 @@ _SHARED_PULL, _OWN_PULL = 1.0, 10.0
 
 
 def calibrate(model: Model, logits: Tensor, truth: Flags, judged: Flags, weights: Tensor) -> None:
-    """Temperature scaling, with a shift for each label where the labels are fixed, and Platt scaling for many labels."""
+    """A temperature; for spam also a shift for each label; and for many labels Platt scaling of each."""
     logits, targets = logits.cpu().double(), torch.from_numpy(truth).double()
     size = logits.shape[1]
-    # The topic network's outputs aim at 0 and 1, and the paper's spam network has outputs of its own for each class.
+    # The topic network's outputs aim at 0 and 1, which is far too narrow for logits.
     usual = 6.0 if model.kind == "topic" else 1.0
     shared, own, shifts = (torch.zeros(n, dtype=torch.float64, requires_grad=True) for n in (1, size, size))
 
@@ -50,12 +50,14 @@ def calibrate(model: Model, logits: Tensor, truth: Flags, judged: Flags, weights
 
 def thresholds_for_f1(labels: list[str], scores: Floats, truth: Flags, judged: Flags) -> dict[str, float]:
     """For calibrated scores the best threshold is half the best F1 (Lipton et al. 2014): steadier than a search."""
+    # Where texts can have no label at all, a doubtful one does more harm: it marks a harmless post.
+    lowest = 0.2 if truth.any(1).all() else 0.3
 
     def half_best(scores: Floats, truth: Flags) -> float:
         if not truth.any():
             return 0.5
         precision, recall, _ = precision_recall_curve(truth, scores)
-        return round(max(float((precision * recall / (precision + recall + 1e-12)).max()), 0.2), 4)
+        return round(max(float((precision * recall / (precision + recall + 1e-12)).max()), lowest), 4)
 
     overall = half_best(scores[judged], truth[judged])
     return {

@@ -39,7 +39,8 @@ def measure(labels: Sequence[str], many: bool, examples: Sequence[Example], pred
     """The papers' measures. A label that the model lacks counts as missed; one not judged for a row does not count."""
     strangers = [label for label in by_frequency(examples) if label not in labels]
     labels = [*labels, *strangers]
-    scores, chosen = (np.pad(part, ((0, 0), (0, len(strangers)))) for part in (prediction.scores, prediction.chosen))
+    padding = ((0, 0), (0, len(strangers)))
+    scores, chosen = np.pad(prediction.scores, padding), np.pad(prediction.chosen, padding)
     truth, judged = truth_of(examples, labels)
     chosen = chosen & judged
     table = {}

@@ -116,7 +116,7 @@ def _table_records(content: str, name: str, layout: Layout, labelled: bool) -> I
     csv.field_size_limit(max(len(content), csv.field_size_limit()))
     # A TSV file is quoted if a spreadsheet wrote it, and often not if a program did.
     bare = delimiter == "\t" and any(map(_has_stray_quote, lines))
-    quoting = csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL
     reader = csv.reader(lines[top:], delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True)
     number = top + 1
     try:

@@ -27,7 +27,7 @@ def fine_tune(model: Model, encoder: Encoder, job: Job, loss: Callable[[Any, Job
     network.layers.requires_grad_(True)
     # The spam network's n-gram table has sparse gradients, and nothing more to learn.
     head = [parameter for name, parameter in model.named_parameters() if name != "sparse"]
-    optimiser = torch.optim.AdamW([{"params": network.layers.parameters()}, {"params": head}])
+    optimiser = torch.optim.AdamW([{"params": list(network.layers.parameters())}, {"params": head}])
     lengths = torch.tensor([len(text) for text in job.batch.texts])
     batches = [rows.tolist() for _ in range(epochs) for rows in shuffled_batches(lengths, _BATCH)]
     network.train()

@@ -27,7 +27,12 @@ _IGNORED = -100
 def settle(options: LabelsOptions, texts: Sequence[str], examples: Sequence[Example]) -> LabelsOptions:
     """Fills in the options that depend on the training rows."""
     long = np.mean([len(text.encode()) for text in texts]) > 500
+    epochs = options.epochs or int(np.clip(round(2400 * _BATCH / len(texts)), 4, 20))
+    noise = 2 if epochs > 6 else 1  # more passes over the same rows need more of it against overfitting
     settled = {
+        "epochs": epochs,
+        "rate": options.rate or 0.001 * noise,
+        "dropout": 0.1 * noise if options.dropout is None else options.dropout,
         "heads": options.heads or (10 if long else 5),
         "words": 0 if options.reads_encoder else options.words or (400 if long else 120),
         "passage": options.passage or int(min(np.percentile([len(chunks(text)) for text in texts], 85), 12)),
@@ -51,7 +56,7 @@ def load_glove(model: LabelsModel, path: Path) -> int:
     number = 0
     try:
         with path.open(encoding="utf-8-sig") as file:
-            for number, line in enumerate(file, 1):
+            for number, line in enumerate(file, 1):  # noqa: B007
                 word, *values = line.split() or [""]
                 if word in ids and ids[word] not in found:
                     if len(values) != table.shape[1]:

@@ -12,7 +12,7 @@ from torch import Tensor
 from textsift.models.encoder.encoder import Packed
 from textsift.models.spam.model import Bags, SpamModel, SpamOptions
 from textsift.models.spam.ngrams import BITS, FIRST_HAN, HAN_COUNT, Ints, count_pairs, find_ngrams
-from textsift.models.text.pieces import CHUNK_BYTES, WHOLE_BYTES, lines
+from textsift.models.text.pieces import CHUNK_BYTES, lines
 from textsift.train.examples import Example
 from textsift.train.job import Job, epochs_for
 from textsift.train.progress import track
@@ -23,7 +23,8 @@ _SLICE = 2000
 _SPARSE_RATE = 30.0  # plain descent: an n-gram's input is tiny, and Adam would magnify the rare ones
 _VECTOR_DROPOUT = 0.3  # of the whole vector, so that the n-grams learn to decide alone
 _BALANCE = 0.35  # 0 weighs each example alike, 1 each class
-_MIXTURES = 0.3  # for each training row
+_MIXTURES = 0.5  # for each training row
+_MIXTURE_WEIGHT = 0.5
 
 
 def settle(options: SpamOptions, texts: Sequence[str], examples: Sequence[Example]) -> SpamOptions:
@@ -96,19 +97,23 @@ def _with_mixtures(views: _Views) -> _Views:
     draw = random.Random(int(torch.randint(1 << 30, ())))
     texts, vectors, seeds = [], [], []
     for i in range(int(_MIXTURES * min(len(sizes), 4 * len(short[1])))):
-        rows = [draw.choice(short[i % 2])]
+        # Rows that stand close together in the files are likely to share a language.
+        near = draw.randrange(len(short[0]))
+        ham = short[0][max(near - 200, 0) : near + 200]
+        rows = [draw.choice(short[1] if i % 3 == 0 else ham)]
         seeds.append(rows[0])
-        room = draw.randrange(CHUNK_BYTES // 2, (CHUNK_BYTES + WHOLE_BYTES) // 2)
+        # Some are ham as long as a whole article, or length itself would come to mean spam.
+        room = draw.randrange(CHUNK_BYTES // 2, 16 * CHUNK_BYTES if i % 12 == 1 else CHUNK_BYTES * 3 // 2)
         while sum(sizes[row] for row in rows) < room:
-            rows.insert(draw.choice((0, len(rows))), draw.choice(short[0]))
+            rows.insert(draw.choice((0, len(rows))), draw.choice(ham))
         shares = views.vectors.new_tensor([sizes[row] for row in rows])
-        texts.append(" ".join(views.texts[row] for row in rows))
+        texts.append(draw.choice((" ", "\n", ". ", "。", ",")).join(views.texts[row] for row in rows))
         vectors.append((shares / shares.sum())[None] @ views.vectors[rows])
     return _Views(
         views.texts + texts,
         torch.cat([views.vectors, *vectors]),
         torch.cat([views.classes, views.classes[seeds]]),
-        torch.cat([views.weights, views.weights[seeds]]),
+        torch.cat([views.weights, views.weights[seeds] * _MIXTURE_WEIGHT]),
     )
 
 

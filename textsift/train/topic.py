@@ -28,8 +28,9 @@ from textsift.train.progress import track
 from textsift.train.reading import slices
 
 STOP_WORDS = ENGLISH_STOP_WORDS | set(
-    "的 了 着 过 是 在 和 与 及 或 也 都 就 又 还 而 但 把 被 让 给 对 从 向 于 以 为 之 其 这 那 我 你 他 她 它 吗 呢 吧 啊 "
-    "我们 你们 他们 这个 那个 这些 那些 一个 什么 怎么 因为 所以 但是 如果 而且 已经 可以 没有 就是 还是".split()
+    "的 了 着 过 是 在 和 与 及 或 也 都 就 又 还 而 但 把 被 让 给 对 从 向 于 以 为 之 其 这 那 我 你 他 她 它 "
+    "吗 呢 吧 啊 我们 你们 他们 "
+    "这个 那个 这些 那些 一个 什么 怎么 因为 所以 但是 如果 而且 已经 可以 没有 就是 还是".split()
 )
 _SINGULAR_TERMS = 16_000  # rarer terms hardly move the top singular vectors, and would swell the bundle
 _MOST_CLUSTERED = 2000  # rows in one sample
@@ -37,7 +38,8 @@ _GUARD_EXAMPLES = 600
 
 
 def settle(options: TopicOptions, texts: Sequence[str], examples: Sequence[Example]) -> TopicOptions:
-    return options
+    """A small file can afford a unit for most of its rows."""
+    return options.model_copy(update={"least_error": options.least_error or (0.3 if len(texts) < 2000 else 0.7)})
 
 
 def build(options: TopicOptions, job: Job) -> TopicModel:

@@ -28,7 +28,7 @@ from textsift.train.reading import Reader, slices
 log = logging.getLogger(__name__)
 
 PAPER_SPAM_ENCODER = "google-bert/bert-base-chinese"
-_PAPER: dict[Kind, Mapping[str, Any]] = {
+PAPER_OPTIONS: dict[Kind, Mapping[str, Any]] = {
     "spam": spam_model.PAPER,
     "labels": labels_model.PAPER,
     "topic": topic_model.PAPER,
@@ -54,7 +54,7 @@ class Plan:
     def model_options(self) -> Options:
         options_type: type[Options] = MODELS[self.kind].options_type
         try:
-            options = options_type.model_validate({**(_PAPER[self.kind] if self.paper else {}), **self.options})
+            options = options_type.model_validate({**(PAPER_OPTIONS[self.kind] if self.paper else {}), **self.options})
         except ValidationError as error:
             first, known = error.errors()[0], ", ".join(options_type.model_fields)
             cause = f"not an option; {self.kind} has {known}" if first["type"] == "extra_forbidden" else first["msg"]

@@ -36,10 +36,10 @@ class LabelsOptions(Options):
     decision: Literal["thresholds", "sequence"] = Field("thresholds", description="or the search's best sequence")
     most_labels: int = Field(0, ge=0, description="in one sequence; 0 for the most of any training row")
     at_least_one: bool | None = Field(None, description="label for each text; by default, if each training row has")
-    epochs: int = Field(6, ge=1, description="a small file gets more, up to 600 steps")
-    rate: float = Field(0.001, gt=0, description="Adam's learning rate")
+    epochs: int = Field(0, ge=0, description="0 for about 2,400 steps, in 4 to 20 epochs")
+    rate: float = Field(0.0, ge=0, description="Adam's; 0 for 0.001, or twice that with more than 6 epochs")
     schedule: Literal["cycle", "decay"] = Field("cycle", description="up then down, or times 0.9 each epoch")
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float | None = Field(None, ge=0, lt=1, description="by default 0.1, or twice that likewise")
 
     @property
     def reads_encoder(self) -> bool:
@@ -54,6 +54,7 @@ PAPER = {
     "epochs": 20,
     "rate": 3e-4,
     "schedule": "decay",
+    "dropout": 0.1,
 }
 
 
@@ -66,19 +67,19 @@ class LabelsModel(Model):
 
     def __init__(self, options: LabelsOptions, labels: Sequence[str], vocabulary: Sequence[str], width: int) -> None:
         super().__init__(options, labels, vocabulary)
-        o = options
+        o, dropout = options, options.dropout or 0.0
         self._ids = {word: i for i, word in enumerate(vocabulary, 2)}
         places = o.words + 1 if o.words else MOST_TOKENS
         self.reader: nn.Module
         if o.reader == "pretrained":
-            self.reader = StateReader(width, o.width, o.dropout)
+            self.reader = StateReader(width, o.width, dropout)
         elif o.reader == "gru":
-            self.reader = GruReader(len(vocabulary) + 2, o.width, o.layers, o.dropout)
+            self.reader = GruReader(len(vocabulary) + 2, o.width, o.layers, dropout)
         else:
             own = Positions(o.positions, places, o.width)
-            self.reader = TransformerReader(len(vocabulary) + 2, o.width, o.heads, o.layers, o.dropout, own)
+            self.reader = TransformerReader(len(vocabulary) + 2, o.width, o.heads, o.layers, dropout, own)
         tokens, steps = (Positions(o.positions, count, o.width) for count in (places, len(labels) + 1))
-        self.decoder = Decoder(len(labels), o.width, o.heads, o.layers, o.dropout, tokens, steps)
+        self.decoder = Decoder(len(labels), o.width, o.heads, o.layers, dropout, tokens, steps)
 
     def _word_spans(self, text: str) -> list[Span]:
         return word_spans(text)[: self.options.words]

@@ -22,7 +22,10 @@ from textsift.models.spam.ngrams import BITS, HAN_COUNT, Ints, Ngrams, count_pai
 from textsift.models.text.normalise import Span
 from textsift.models.text.pieces import chunks, lines
 
-_CHUNK_DOUBT = 2.0  # in logits: a lone signature or list of contacts looks more like spam than its mail does
+# A chunk needs this much more evidence, in logits: a lone signature looks more like spam than its mail does, and among
+# many chunks one will look suspicious by chance. So does the whole of a text far longer than training rows are.
+_DOUBT = 3.0
+_USUAL_CHUNKS = 12
 
 
 class SpamOptions(Options):
@@ -152,10 +155,9 @@ class SpamModel(Model):
         if len(logits) == len(batch):
             return logits
         margins = logits[:, 1] - logits[:, 0]
-        # Among many chunks one will look a little suspicious by chance, so each needs more evidence.
-        chance = (batch.counts[owners].log() + _CHUNK_DOUBT) * (torch.arange(len(owners)) >= len(batch))
+        doubt = _DOUBT * ((torch.arange(len(owners)) >= len(batch)) | (batch.counts[owners] > _USUAL_CHUNKS))
         worst = margins.new_zeros(len(batch)).scatter_reduce(
-            0, owners.to(self.device), margins - chance.to(self.device), "amax", include_self=False
+            0, owners.to(self.device), margins - doubt.to(self.device), "amax", include_self=False
         )
         return torch.stack([-worst / 2, worst / 2], 1)
 

@@ -36,11 +36,11 @@ class OutputFilter:
         """Works out the inverse overlap anew, as the centres drift. The bias overlaps with nothing."""
         overlap = np.eye(1 + self.network.units)
         overlap[1:, 1:] = self._overlap(self.network.centres)
-        self._inverse: Doubles = np.linalg.inv(overlap + _JITTER * np.eye(len(overlap)))
+        self._inverse: Doubles = np.linalg.inv(overlap + _JITTER * np.eye(len(overlap))).astype(np.float64)
 
     def step(self, response: Response, error: Doubles, noise: float) -> None:
         spread = self.covariance @ response.basis
-        total = noise + max(response.basis @ spread, 0.0)
+        total = noise + max(float(response.basis @ spread), 0.0)
         self.network.weights += np.outer(spread, error / total)
         self.covariance = _add_outer(self.covariance, -1 / total, spread, spread)
 

@@ -32,7 +32,7 @@ class TopicOptions(Options):
     refinements: int = Field(2, ge=1, description="passes of the extended Kalman filter, after LMS")
     samples: int = Field(4, ge=1, description="r, the samples clustered for the first centres")
     most_units: int = Field(512, ge=2)
-    least_error: float = Field(0.7, ge=0, description="the novelty rule's ε")
+    least_error: float = Field(0.0, ge=0, description="the novelty rule's ε; 0 for 0.7, or 0.3 with under 2,000 rows")
     least_rms: float = Field(0.2, ge=0, description="its ξ")
     window: int = Field(45, ge=1, description="its M")
     decay: float = Field(0.98, gt=0, lt=1, description="its γ")
@@ -58,6 +58,7 @@ PAPER = {
     "learning": "lms+ekf",
     "epochs": 5,
     "most_units": 100,
+    "least_error": 0.7,
     "unit_rate": 0.3,
     "noise": 0.1,
 }

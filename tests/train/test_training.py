@@ -1,0 +1,157 @@
+"""One suite of checks for every model, preset and variant."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from tests.support.data import SMALL, THEMES, examples, write_encoder
+from textsift import Classifier, UsageError
+from textsift.models.spam.ngrams import HAN_COUNT, find_ngrams
+from textsift.train import job, labels
+from textsift.train.calibration import NEVER, calibrate, thresholds_for_precision
+from textsift.train.evaluation import calibration_error, measure, predict
+from textsift.train.examples import Example
+from textsift.train.reading import Reader
+from textsift.train.spam import syllable_table
+from textsift.train.training import Plan, train
+
+PAPER_LABELS = {"width": 14, "heads": 3, "rate": 0.02, "layers": 1, "epochs": 30}
+PLANS = {
+    **{kind: Plan(kind, options=options) for kind, options in SMALL.items()},
+    "spam-paper": Plan("spam", paper=True, options={"layers": 3, "rate": 0.02}),
+    "spam-tuned": Plan("spam", options=SMALL["spam"], fine_tune=1),
+    "labels-tuned": Plan("labels", options=SMALL["labels"], fine_tune=1),
+    "labels-paper": Plan("labels", paper=True, options=PAPER_LABELS),
+    "labels-gru": Plan("labels", paper=True, options=PAPER_LABELS | {"reader": "gru", "positions": "outside"}),
+    "labels-learned": Plan("labels", paper=True, options=PAPER_LABELS | {"positions": "learned"}),
+    **{
+        f"topic-{way}": Plan("topic", paper=True, options={"rank": 8, "learning": way})
+        for way in ("lms+ekf", "lms", "ekf")
+    },
+}
+
+
+@pytest.fixture
+def trained(encoder_folder, shelf, monkeypatch):
+    monkeypatch.setattr(job, "_FEWEST_STEPS", 150)
+
+    def trained(plan, rows=None):
+        return train(replace(plan, encoder=plan.encoder or str(encoder_folder)), rows or examples(plan.kind), shelf)
+
+    return trained
+
+
+@pytest.mark.parametrize("plan", PLANS.values(), ids=list(PLANS))
+def test_it_learns_and_its_bundle_serves_what_was_learned(plan, trained, tmp_path):
+    result, test = trained(plan), examples(plan.kind, 60, seed=1)
+    prediction = predict(result.model, Reader(result.encoder), test)
+    assert measure(result.model.labels, plan.kind == "labels", test, prediction)["accuracy"] >= 0.9
+
+    result.save(tmp_path / "b", [])
+    odd = ["", "\ud83d", "👍", "unseen words\n" * 300]
+    verdicts = Classifier({"m": tmp_path / "b"}, device="cpu").classify([e.text for e in test] + odd, explain=True)
+    served = np.array([[v["results"]["m"]["scores"][label] for label in result.model.labels] for v in verdicts])
+    np.testing.assert_allclose(served[: len(test)], prediction.scores, atol=0.005)
+    assert ((served >= 0) & (served <= 1)).all()
+    assert all(list(v["results"]["m"]["reasons"]) == v["results"]["m"]["labels"] for v in verdicts)
+
+
+@pytest.mark.parametrize("kind", SMALL)
+def test_the_seed_decides_the_weights_with_or_without_a_warm_cache(kind, trained, tmp_path):
+    plan = replace(PLANS[kind], cache=tmp_path)
+    first, again, other = (trained(replace(plan, seed=seed), examples(kind, 80)).model.stored() for seed in (1, 1, 2))
+    assert all(torch.equal(first[name], again[name]) for name in first)
+    assert not all(torch.equal(first[name], other[name]) for name in first)
+
+
+def test_a_fine_tuned_bundle_carries_its_own_encoder(trained, tmp_path, shelf):
+    source = str(write_encoder(tmp_path / "encoder", seed=3))
+    result = trained(replace(PLANS["spam-tuned"], encoder=source))
+    result.save(tmp_path / "b", [])
+    assert result.encoder.fingerprint != shelf.pretrained(source, 6).fingerprint
+    shutil.rmtree(source)
+    assert shelf.open(tmp_path / "b").encoder.fingerprint == result.encoder.fingerprint
+
+
+def test_the_papers_spam_network_joins_line_vectors_and_takes_any_labels(trained):
+    rows = [Example("today\n" + e.text + "\nagain" * (2 * (i % 2)), e.labels) for i, e in enumerate(examples("topic"))]
+    result = trained(replace(PLANS["spam-paper"], options={"rate": 0.02, "spare": 4}), rows)
+    assert (result.model.options.lines, result.model.labels) == (3, sorted(THEMES))
+    assert result.model.dense.weight.shape == (round((3 * 48 + 3) ** 0.5) + 4, 3 * 48)
+    assert result.scores["accuracy"] >= 0.9
+
+
+def test_sound_alike_characters_share_ngrams():
+    def buckets(text, table):
+        return set(find_ngrams([text], table).buckets.tolist())
+
+    table, silent = syllable_table(), np.zeros(HAN_COUNT, np.int64)
+    assert (
+        len(buckets("发票", table) & buckets("法漂", table))
+        == len(buckets("发票", silent) & buckets("法漂", silent)) + 3
+    )
+
+
+def test_a_label_that_was_not_judged_is_not_taught_as_a_negative(trained):
+    # Three rows in four with this label lose it, and say that nobody looked.
+    rows = [
+        Example(e.text, tuple(set(e.labels) - {"food"}), frozenset({"food"})) if i % 4 else e
+        for i, e in enumerate(examples("labels", 600))
+    ]
+    result, test = trained(PLANS["labels"], rows), [e for e in examples("labels", 200, seed=1) if e.labels == ("food",)]
+    assert predict(result.model, Reader(result.encoder), test).scores[:, result.model.labels.index("food")].mean() > 0.8
+
+
+def test_glove_vectors_start_the_word_table(trained, tmp_path):
+    model = trained(PLANS["labels-paper"]).model
+    (tmp_path / "glove.txt").write_text("unused 1 2\r\npasta " + " ".join(map(str, range(14))) + "\r\n")
+    assert labels.load_glove(model, tmp_path / "glove.txt") == 1
+    assert model.reader.words.weight[model.vocabulary.index("pasta") + 2].tolist() == list(range(14))
+    (tmp_path / "glove.txt").write_text("pasta 1 2 3\n")
+    with pytest.raises(UsageError, match="line 1: 3 numbers, but the model is 14 wide"):
+        trained(replace(PLANS["labels-paper"], glove=tmp_path / "glove.txt"))
+
+
+def test_calibration_mends_overconfidence_and_thresholds_reach_their_precision(bundles, shelf):
+    model, draw = shelf.open(bundles["spam"]).model, np.random.default_rng(0)
+    margins = draw.normal(scale=3, size=8000)
+    spam = draw.random(8000) < 1 / (1 + np.exp(-margins))
+    truth, judged = np.column_stack([~spam, spam]), np.ones((8000, 2), bool)
+    logits = torch.tensor(np.column_stack([0 * margins, 4 * margins + 3])).float()
+    calibrate(model, logits[:4000], truth[:4000], judged[:4000], torch.ones(4000))
+    scores = model.probabilities(logits)
+    assert (
+        calibration_error(scores[4000:, 1], spam[4000:])
+        < 0.025
+        < calibration_error(logits.softmax(1)[:, 1].numpy(), spam)
+    )
+
+    model.thresholds = thresholds_for_precision(model, scores[:4000], truth[:4000], judged[:4000], 0.97)
+    chosen = model.choose(scores)[:, 1]
+    assert spam[:4000][chosen[:4000]].mean() == pytest.approx(0.9705, abs=0.0005)
+    assert spam[4000:][chosen[4000:]].mean() > 0.95
+    assert thresholds_for_precision(model, scores[:, ::-1], truth, judged, 0.97) == {"spam": NEVER}
+
+
+def test_the_bundle_stores_the_thresholds_for_a_target_precision(trained, tmp_path):
+    trained(replace(PLANS["topic"], target_precision=0.99)).save(tmp_path / "b", [])
+    assert set(json.loads((tmp_path / "b/manifest.json").read_text())["thresholds"]) == set(THEMES)
+    (unsure,) = Classifier({"m": tmp_path / "b"}).classify(["goal pasta laptop"])
+    assert unsure["results"]["m"]["labels"] == []
+
+
+@pytest.mark.parametrize(
+    ("plan", "message"),
+    [
+        (Plan("spam", options={"layers": 5}), "--set layers: Input should be less than or equal to 4"),
+        (Plan("topic", options={"beam": 2}), "--set beam: not an option; topic has vector"),
+        (Plan("topic", fine_tune=1), "--fine-tune is for spam and label models"),
+    ],
+)
+def test_a_wrong_option_is_named(plan, message):
+    with pytest.raises(UsageError, match=message):
+        plan.model_options()
