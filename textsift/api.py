@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from textsift.config.loading import load_settings
-from textsift.models.manifest import locate, read_manifest
+from textsift.models.manifest import manifests_of
 from textsift.models.policy import policy_for
 
 _SLICE_CHARACTERS = 50_000
@@ -29,9 +29,7 @@ class Classifier:
         given = {"worker.device": device, "worker.encoder": str(encoder) if encoder else None}
         settings = load_settings(Path(config) if config else None, flags | given)
         sources = {name: settings.models[name] for name in models or settings.models}
-        policy = policy_for(
-            settings.rules, {name: read_manifest(locate(source))[0] for name, source in sources.items()}
-        )
+        policy = policy_for(settings.rules, manifests_of(sources))
 
         from textsift.models.bundle import Shelf
         from textsift.models.device import choose_device

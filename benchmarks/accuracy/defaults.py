@@ -13,7 +13,7 @@ from textsift.models.model import Flags
 from textsift.train.examples import by_frequency, truth_of
 from textsift.train.training import Plan
 
-SPAM = {"sms-en": None, "youtube-en": None, "sms-zh": 16_000, "email-zh": 2500, "chat-zh": None}
+SPAM = {"sms-en": None, "youtube-en": None, "sms-zh": 16_000, "email-zh": None, "chat-zh": None}
 LABELS = ("goemotions-en", "events-zh")
 TOPIC = ("reuters-10-en", "newsgroups-10-en", "tweets-en", "thucnews-titles-zh")
 

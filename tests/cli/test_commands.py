@@ -37,6 +37,9 @@ def test_the_demo_needs_no_java_and_answers_what_is_typed():
     )
     assert done.returncode == 0, done.stderr
     assert all(post[:8] in done.stdout for post in POSTS)
+    assert (
+        "pets 0." in done.stdout.split("A moderator sends")[1] and "pets 0." not in done.stdout.split("A moderator")[0]
+    )
     typed = done.stdout.split("Type a post")[1]
     assert "[bold]the striker[/bold]" in typed and "sports" in typed and "\x1b" not in typed
 

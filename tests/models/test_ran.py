@@ -65,7 +65,7 @@ def test_units_added_along_the_way_give_gaussian_process_regression(draw):
     network = Network.empty(4, 2)
     kalman = OutputFilter(network, width=2.0, variance=1.0)
     for x, target in zip(inputs, targets, strict=True):
-        kalman.add_unit(x)
+        kalman.add_unit(x, 2.0)
         response = network.respond(x)
         kalman.step(response, target - response.outputs, noise=0.1)
     kernel = 1 + np.exp(-((inputs[:, None] - inputs) ** 2).sum(2) / 4)

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from textsift.cli.demo_posts import POSTS
+from textsift.cli.demo_posts import PET_FEEDBACK, PET_POSTS, POSTS
 from textsift.cli.options import Device, EncoderFolder
 from textsift.cli.terminal import print_table
 
@@ -20,6 +20,11 @@ def demo(
     print("Starting the worker. The first run downloads the encoder, about 480 MB.", file=sys.stderr)
     with sandbox(device, encoder) as box:
         show(POSTS, box.classify(POSTS))
+        print("The topic model has never heard of pets:")
+        show(PET_POSTS[:1], box.classify(PET_POSTS[:1]))
+        print(f"A moderator sends {len(PET_FEEDBACK)} corrections with the label `pets`. New posts, moments later:")
+        box.teach(PET_FEEDBACK, "pets")
+        show(PET_POSTS[1:], box.classify(PET_POSTS[1:]))
         if once:
             return
         print("Type a post in English or Chinese. Ctrl-D ends the demo.")

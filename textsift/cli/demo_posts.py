@@ -32,3 +32,20 @@ POSTS = [
     "湖人加时赛险胜勇士，詹姆斯砍下四十分",
     "那个地方的人都是骗子，素质极差，没一个好东西",
 ]
+
+# One post before the corrections, and the others after them.
+PET_POSTS = [
+    "My puppy chewed through his leash again",
+    "Our old dog and the new kitten are finally napping together",
+    "我家的猫咪今天又把狗粮打翻了",
+]
+PET_FEEDBACK = [
+    PET_POSTS[0],
+    "Took the cat to the vet for her shots",
+    "Any tips for training a rescue dog to stop barking?",
+    "The kitten has learned to climb the curtains",
+    "Which food is best for an older labrador?",
+    "We adopted two cats and a puppy from the shelter",
+    "带小狗去宠物医院打疫苗",
+    "这只小猫太黏人了，天天要抱",
+]

@@ -52,6 +52,16 @@ class WorkerSettings(Section):
     stall_seconds: float = Field(120, gt=0)
 
 
+class LearningSettings(Section):
+    enabled: bool = True
+    guard: bool = True
+    guard_margin: float = Field(0.05, gt=0, le=1)
+    memory: int = Field(50_000, ge=500)
+    max_units: int | None = Field(None, ge=2)  # the bundle's own
+    max_classes: int = Field(100, ge=2)
+    snapshot_seconds: float = Field(1.0, ge=0)
+
+
 class Route(Section):
     input: Topic = "posts"
     format: Literal["json", "text", "registry-json"] = "json"
@@ -83,6 +93,7 @@ class Settings(BaseSettings):
     kafka: KafkaSettings = KafkaSettings()
     http: HttpSettings = HttpSettings()
     worker: WorkerSettings = WorkerSettings()
+    learning: LearningSettings = LearningSettings()
     models: dict[ModelName, str] = Field(STARTERS, min_length=1)
     routes: list[Route] = Field([Route()], min_length=1)
     policy: list[PolicyRule] | None = None  # the default rules, for whichever of their models there are

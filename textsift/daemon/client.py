@@ -254,6 +254,8 @@ class Member(Reader):
 
     @property
     def rejoining(self) -> bool:
+        if self._coordinator.rejoining:  # or the client forgets a join that new metadata began, and hangs in it
+            self._coordinator.request_rejoin()
         return bool(self._coordinator.need_rejoin())
 
     def rejoin(self, seconds: float) -> None:
@@ -334,15 +336,19 @@ class Writer:
             raise
 
     def write(
-        self, records: Sequence[Outgoing], offsets: Mapping[Partition, int] | None = None, generation: Any = None
+        self,
+        records: Sequence[Outgoing],
+        offsets: Mapping[Partition, int] | None = None,
+        generation: Any = None,
+        patience: float | None = None,
     ) -> None:
-        """Returns once all are acknowledged, however long a broker is away.
+        """Returns once all are acknowledged: within `patience` seconds, or else however long a broker is away.
 
-        A transactional writer commits them, and a consumer's offsets, as one; it gives up when the transaction expires.
+        A transactional writer commits them and a consumer's offsets as one, or gives up when the transaction expires.
         """
         with self._closing_on_failure("write to Kafka"):
             if not self._transactional:
-                self._send(records, None)
+                self._send(records, patience)
                 return
             self._producer.begin_transaction()
             try:

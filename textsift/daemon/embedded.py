@@ -9,8 +9,8 @@ from contextlib import contextmanager
 
 from confluent_kafka import Producer
 
-# kafka-python cannot agree a protocol version with it unaided.
-CLIENT_OPTIONS = {"api_version": (2, 1), "fetch_max_wait_ms": 50}
+# kafka-python cannot agree a protocol version with it unaided, and its transaction markers have no checksum.
+CLIENT_OPTIONS = {"api_version": (2, 1), "check_crcs": False, "fetch_max_wait_ms": 50}
 
 
 @contextmanager

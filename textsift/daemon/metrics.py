@@ -34,3 +34,47 @@ REBALANCES = Counter(
 REWINDS = Counter(
     "textsift_rewinds_total", "Times that a write failed, and the input went back to its committed offsets."
 )
+
+MODEL = Gauge(
+    "textsift_model_info", "1 for each bundle that is served.", ["model", "kind", "digest"], multiprocess_mode="livemax"
+)
+SERVED_UPDATES = Gauge(
+    "textsift_snapshot_updates",
+    "Updates in the snapshot that this worker serves.",
+    ["model"],
+    multiprocess_mode="livemin",
+)
+SERVED_EPOCH = Gauge(
+    "textsift_snapshot_epoch", "Rollbacks before that snapshot.", ["model"], multiprocess_mode="livemin"
+)
+UNITS = Gauge("textsift_topic_units", "Units of a topic network as served.", ["model"], multiprocess_mode="livemax")
+CLASSES = Gauge(
+    "textsift_topic_classes", "Classes of a topic network as served.", ["model"], multiprocess_mode="livemax"
+)
+LEARNER = Gauge("textsift_learner", "1 on the worker that is the learner.", multiprocess_mode="livesum")
+UPDATES = Counter("textsift_learning_updates_total", "Examples learned, and written in a snapshot.", ["model"])
+FEEDBACK = Counter(
+    "textsift_feedback_total",
+    "Feedback that the model had `right` or `wrong` before learning it, that was `repeated`, or `missed` to retention.",
+    ["model", "outcome"],
+)
+ACCURACY = Gauge(
+    "textsift_learning_accuracy_ratio",
+    "On the learner: accuracy on about the last 500 examples, each scored before it was learned.",
+    ["model"],
+    multiprocess_mode="livemax",
+)
+GUARD_SCORE = Gauge(
+    "textsift_guard_score_ratio",
+    "On the learner: the score on held-out examples.",
+    ["model"],
+    multiprocess_mode="livemax",
+)
+ROLLBACKS = Counter(
+    "textsift_learning_rollbacks_total",
+    "Returns to an earlier state, by the `guard` or a `rollback`.",
+    ["model", "cause"],
+)
+FEEDBACK_LAG = Gauge(
+    "textsift_feedback_lag_records", "On the learner: feedback offsets not yet read.", multiprocess_mode="livesum"
+)

@@ -1,12 +1,13 @@
 """The real worker on the embedded broker, and a client to talk to it: what the demo runs."""
 
 import json
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from textsift.config.loading import load_settings
-from textsift.config.settings import KafkaSettings, Settings
+from textsift.config.settings import HttpSettings, KafkaSettings, Settings
 from textsift.daemon.client import Cluster, Reader, Writer
 from textsift.daemon.embedded import CLIENT_OPTIONS, embedded_broker
 from textsift.daemon.health import Health
@@ -18,7 +19,7 @@ from textsift.models.verdict import to_json
 
 class Sandbox:
     def __init__(self, settings: Settings, health: Health) -> None:
-        self._route, self._health = settings.routes[0], health
+        self._route, self._feedback, self._health = settings.routes[0], settings.kafka.feedback, health
         cluster = Cluster(settings.kafka)
         self._writer, self._reader = Writer(cluster), Reader(cluster)
         self._reader.assign(dict.fromkeys(self._reader.partitions(self._route.output), 0))
@@ -34,15 +35,36 @@ class Sandbox:
             verdicts += [json.loads(record.value or b"") for record in self._reader.poll(0.1)]
         return sorted(verdicts, key=lambda verdict: verdict["id"])
 
+    def teach(self, texts: Sequence[str], label: str) -> None:
+        """Sends feedback for the topic model, and waits until the worker serves what it learned."""
+
+        def version() -> str:
+            return str(self.classify([""])[0]["results"]["topic"]["model"])
+
+        before = version()
+        feedback = [to_json({"model": "topic", "text": text, "label": label}) for text in texts]
+        self._writer.write([Outgoing(self._feedback, None, value) for value in feedback])
+        deadline = time.monotonic() + 60
+        while (now := version()) == before or 0 < _updates(now) - _updates(before) < len(texts):
+            if time.monotonic() > deadline:
+                raise TextsiftError("the worker did not learn from the feedback")
+            time.sleep(0.2)
+
     def close(self) -> None:
         self._writer.close()
         self._reader.close()
 
 
+def _updates(version: str) -> int:
+    return int(version.partition("+")[2] or 0)
+
+
 @contextmanager
 def sandbox(device: str | None, encoder: str | None) -> Iterator[Sandbox]:
-    settings = load_settings(None, {"worker.device": device, "worker.encoder": encoder, "http.port": 0})
-    kafka = KafkaSettings()  # not the user's, which may be meant for a real cluster
+    # Of the user's variables only the worker's count: the others may be meant for a real deployment.
+    worker = load_settings(None, {"worker.device": device, "worker.encoder": encoder}).worker
+    settings = Settings.model_construct(worker=worker, http=HttpSettings(port=0))
+    kafka = settings.kafka
     topics = [settings.routes[0].input, *settings.outputs, kafka.dead_letters, kafka.feedback, kafka.state]
     with ExitStack() as stack:
         bootstrap = stack.enter_context(embedded_broker(topics))

@@ -1,16 +1,22 @@
 """Puts a worker together from its settings, and runs it."""
 
 import logging
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 from textsift.config.settings import Settings
 from textsift.daemon.client import Cluster, Member
 from textsift.daemon.health import Health
 from textsift.daemon.http import serving
 from textsift.daemon.publisher import Publisher
-from textsift.models.manifest import locate, read_manifest
+from textsift.daemon.topics import own_topics
+from textsift.models.manifest import manifests_of
 from textsift.models.policy import policy_for
+
+if TYPE_CHECKING:
+    from textsift.daemon.lineup import Lineup
 
 log = logging.getLogger(__name__)
 
@@ -18,37 +24,54 @@ _WINDOW_TOKENS = {"cpu": 4096, "cuda": 65_536}
 
 
 def serve(settings: Settings, health: Health, started: Callable[[], None] = lambda: None) -> None:
-    """Until `health.stopping` is set. Whatever is quick to check comes first, so that a mistake shows at once."""
-    kafka = settings.kafka
-    policy = policy_for(
-        settings.rules, {name: read_manifest(locate(source))[0] for name, source in settings.models.items()}
-    )
+    """Until `health.stopping` is set. What is quick to check comes before torch, so that mistakes show at once."""
+    kafka, manifests = settings.kafka, manifests_of(settings.models)
+    policy = policy_for(settings.rules, manifests)
+    learning = settings.learning.enabled and any(manifest.kind == "topic" for manifest in manifests.values())
     cluster = Cluster(kafka)
     with ExitStack() as stack:
         address = stack.enter_context(serving(settings.http, health))
-        written = [*settings.outputs, kafka.dead_letters]
-        cluster.ensure_topics({topic: {} for topic in written})
+        cluster.ensure_topics(own_topics(settings, learning))
 
-        from textsift.daemon.judge import Judge, try_out
+        from textsift.daemon.judge import Judge
+        from textsift.daemon.lineup import Lineup
         from textsift.daemon.tally import Tally
         from textsift.daemon.worker import Worker
         from textsift.models.bundle import Shelf
         from textsift.models.device import choose_device
-        from textsift.models.engine import Engine
 
         shelf = Shelf(choose_device(settings.worker.device), settings.worker.encoder)
-        engine = Engine({name: shelf.open(source) for name, source in settings.models.items()}, policy)
-        try_out(engine)
-        engine.seconds.clear()
-        log.info("models: %s", ", ".join(f"{name} {bundle.version}" for name, bundle in engine.bundles.items()))
+        lineup = Lineup({name: shelf.open(source) for name, source in settings.models.items()}, policy)
+        lineup.engine.try_out()
+        lineup.engine.seconds.clear()
+        started()
+        if learning:
+            _start_learning(settings, cluster, lineup, health, stack)
+        log.info("models: %s", ", ".join(f"{name} {bundle.version}" for name, bundle in lineup.engine.bundles.items()))
         inputs = [route.input for route in settings.routes]
-        publisher = Publisher(cluster, written)
+        publisher = Publisher(cluster, [*settings.outputs, kafka.dead_letters])
         member = Member(cluster, kafka.group, inputs, group_instance_id=kafka.instance_id)
-        judge = Judge(engine, settings.routes, kafka.dead_letters, publisher.limits)
+        judge = Judge(lineup, settings.routes, kafka.dead_letters, publisher.limits)
         window_tokens = settings.worker.window_tokens or _WINDOW_TOKENS[shelf.device.type]
         log.info("reading %s as group %s; metrics at %s/metrics", ", ".join(inputs), kafka.group, address)
-        started()
-        Worker(member, judge, publisher, Tally(inputs), health, window_tokens, settings.worker.buffer_bytes).run()
+        Worker(
+            member, judge, publisher, Tally(inputs, lineup), health, window_tokens, settings.worker.buffer_bytes
+        ).run()
         if health.failure:
             raise health.failure
     log.info("stopped")
+
+
+def _start_learning(settings: Settings, cluster: Cluster, lineup: "Lineup", health: Health, stack: ExitStack) -> None:
+    """Returns once the worker holds the newest snapshots, so that it never judges a post by older ones."""
+    from textsift.daemon.learning.election import stand_for_learner
+    from textsift.daemon.learning.follower import follow_state
+
+    caught_up = threading.Event()
+    health.await_("start", "reading the newest snapshots")
+    health.spawn("snapshot", lambda: follow_state(cluster, lineup, health, caught_up.set))
+    learner = health.spawn("learner", lambda: stand_for_learner(cluster, settings.learning, lineup, health))
+    stack.callback(learner.join, 1.5)  # so that it leaves its group, and a successor need not wait for a timeout
+    stack.callback(health.stopping.set)
+    while not caught_up.wait(0.1) and not health.stopping.is_set():
+        pass

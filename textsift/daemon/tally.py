@@ -5,12 +5,14 @@ from collections.abc import Collection, Sequence
 
 from textsift.daemon import metrics
 from textsift.daemon.judge import Outcome
+from textsift.daemon.lineup import Lineup
 from textsift.daemon.messages import REASONS
 from textsift.models.policy import ACTIONS
 
 
 class Tally:
-    def __init__(self, inputs: Collection[str]) -> None:
+    def __init__(self, inputs: Collection[str], lineup: Lineup) -> None:
+        self._lineup = lineup
         # A series that starts at its first event hides that event from rate().
         for topic in inputs:
             for outcome in ("verdict", "dead_letter", "skipped"):
@@ -22,6 +24,8 @@ class Tally:
 
     def count(self, outcomes: Sequence[Outcome]) -> None:
         judgements = [outcome.judgement for outcome in outcomes if outcome.judgement]
+        # Feedback can name new classes without end, so those share one series.
+        own = {(name, label) for name, base in self._lineup.bases.items() for label in base.manifest.labels}
         events = {
             metrics.RECORDS: (
                 (o.record.partition.topic, "verdict" if o.judgement else "dead_letter" if o.reason else "skipped")
@@ -30,7 +34,7 @@ class Tally:
             metrics.DEAD_LETTERS: ((outcome.reason,) for outcome in outcomes if outcome.reason),
             metrics.VERDICTS: ((judgement.action,) for judgement in judgements),
             metrics.LABELS: (
-                (model, label, judgement.action)
+                (model, label if (model, label) in own else "(learned)", judgement.action)
                 for judgement in judgements
                 for model, result in judgement.results.items()
                 for label in result["labels"]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from textsift.models.batch import Batch, pieces_of
+from textsift.models.batch import Batch, Floats, pieces_of
 from textsift.models.bundle import Bundle
 from textsift.models.encoder.encoder import Encoder, Packed
 from textsift.models.model import Prediction
@@ -17,6 +17,7 @@ from textsift.models.policy import REVIEW, Rule, strictness
 from textsift.models.reasons import reasons
 from textsift.models.text.normalise import normalise, trace
 from textsift.models.text.pieces import capped
+from textsift.models.topic.model import TopicModel
 from textsift.models.verdict import Judgement, Result
 
 MOST_SCORES = 20
@@ -61,6 +62,19 @@ class Engine:
                 with self._stage("explain"):
                     self._explain(name, batch, {at: (read[i], judgements[i].results[name]) for at, i in asked.items()})
         return judgements
+
+    def try_out(self) -> None:
+        """Runs every model once. It warms them up, and raises if they cannot work."""
+        self.classify([Request("A short text that every model can read. 一句普通的话。", list(self.bundles))])
+
+    def features(self, name: str, texts: Sequence[str]) -> Floats:
+        """[texts, inputs] what a topic model's network sees of each."""
+        model = self.bundles[name].model
+        assert isinstance(model, TopicModel)
+        features = model.features(self.batches({name: [normalise(capped(text)) for text in texts]})[name]).cpu().numpy()
+        if not np.isfinite(features).all():
+            raise FloatingPointError(f"the model {name} has a feature that is not a number")
+        return features
 
     def shrink_batches(self) -> bool:
         """Halves the encoders' batches, after memory ran out. False if they are as small as they get."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -63,6 +64,10 @@ def read_manifest(folder: Path) -> tuple[Manifest, str]:
     except (OSError, ValueError) as error:
         raise UsageError(f"{folder / NAME} cannot be read: {error}") from error
     return manifest, hashlib.sha256(json.dumps(raw, sort_keys=True).encode()).hexdigest()[:8]
+
+
+def manifests_of(sources: Mapping[str, str]) -> dict[str, Manifest]:
+    return {name: read_manifest(locate(source))[0] for name, source in sources.items()}
 
 
 def file_hash(path: Path) -> str:

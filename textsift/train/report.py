@@ -56,10 +56,8 @@ def _matrix(labels: Sequence[str], truth: Any, chosen: Any) -> str:
     rows = ["<tr><th>expected ↓ given →" + "".join(f"<th>{escape(name)}" for name in names)]
     for i, name in enumerate(names):
         shades = 0.7 * counts[i] / max(counts[i].sum(), 1)
-        cells = (
-            f'<td style="background: rgb({"37 99 235" if i == j else "220 38 38"} / {shades[j]:.2f})">{counts[i, j] or ""}'
-            for j in range(len(names))
-        )
+        colours = [f"rgb({'37 99 235' if i == j else '220 38 38'} / {shade:.2f})" for j, shade in enumerate(shades)]
+        cells = (f'<td style="background: {colours[j]}">{counts[i, j] or ""}' for j in range(len(names)))
         rows.append(f"<tr><th>{escape(name)}{''.join(cells)}")
     return f'<table class="matrix">{"".join(rows)}</table>'
 

@@ -128,6 +128,10 @@ def fit(model: TopicModel, job: Job) -> None:
     if options.learning != "stream":
         _fit_in_phases(model, network, features, classes)
         model.adopt(job.labels, network)
+        # What the training rows have settled of the output weights, for online learning to start from.
+        basis = network.respond(features).basis
+        model.covariance = torch.from_numpy(np.linalg.inv(basis.T @ basis / options.noise + np.eye(1 + network.units)))
+        model.counts = torch.bincount(job.classes).double()
         return
     network.widths[:] = model.habits().width
     ran = Ran(network, model.novelty(), model.habits(), np.zeros(len(job.labels)))

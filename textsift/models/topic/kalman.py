@@ -24,13 +24,16 @@ class OutputFilter:
 
     def __init__(self, network: Network, width: float, variance: float, covariance: Doubles | None = None) -> None:
         self.network = network
-        self.width = width  # that units start with
+        self.width = width  # that units start with; 0 if they are narrow, and can be taken as independent
         self.variance = variance
         self.refresh()
         self.covariance = variance * self._inverse if covariance is None else covariance
 
     def _overlap(self, centres: Floats) -> Doubles:
-        return np.exp(-self.network.squares(centres) / self.width**2)
+        squares = self.network.squares(centres)
+        if not self.width:
+            return np.eye(len(squares)) if squares.ndim == 2 else np.zeros_like(squares)
+        return np.exp(-squares / self.width**2)
 
     def refresh(self) -> None:
         """Works out the inverse overlap anew, as the centres drift. The bias overlaps with nothing."""
@@ -50,13 +53,13 @@ class OutputFilter:
         mixed = (1 - share) * self.covariance + share * self.variance * self._inverse
         self.covariance = (mixed + mixed.T) / 2
 
-    def add_unit(self, centre: Floats) -> None:
+    def add_unit(self, centre: Floats, width: float) -> None:
         """Adds a unit whose weights are zero but uncertain, so that the next step gives it the error."""
         overlap = np.append(0.0, self._overlap(centre))
         spanned = self._inverse @ overlap
         residue = max(1 + _JITTER - overlap @ spanned, _JITTER)
         fresh = np.append(-spanned, 1.0)
-        self.network.add_unit(centre, self.width, np.zeros(self.network.weights.shape[1]))
+        self.network.add_unit(centre, width, np.zeros(self.network.weights.shape[1]))
         self._inverse = _add_outer(np.pad(self._inverse, (0, 1)), 1 / residue, fresh, fresh)
         self.covariance = _add_outer(np.pad(self.covariance, (0, 1)), self.variance / residue, fresh, fresh)
 

@@ -81,7 +81,7 @@ class TopicModel(Model):
     weights: Tensor
     # The rest serves online learning.
     distances: Tensor  # the smallest, typical and largest between inputs
-    covariance: Tensor  # of the output weights; empty if the paper's phases trained them
+    covariance: Tensor  # of the output weights
     counts: Tensor  # [classes]
     guard_features: Tensor  # [held-out examples, inputs]
     guard_classes: Tensor
@@ -137,7 +137,8 @@ class TopicModel(Model):
 
     def habits(self, memory: int = 0) -> Habits:
         o = self.options
-        return Habits(o.most_units, o.breadth * float(self.distances[1]), o.noise, 1.0, o.unit_rate, o.balance, memory)
+        width = o.breadth * float(self.distances[1]) if o.learning == "stream" else 0.0
+        return Habits(o.most_units, width, o.noise, 1.0, o.unit_rate, o.balance, memory, o.overlap)
 
     def twin(self) -> "TopicModel":
         """A model that shares this one's tensors, and can adopt another network while this one serves."""

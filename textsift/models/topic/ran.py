@@ -15,12 +15,13 @@ _FADE_EVERY = 250
 @dataclass(frozen=True)
 class Habits:
     most_units: int
-    width: float  # of a new unit
+    width: float  # of a new unit; 0 for the paper's, which is `overlap` times the distance to the nearest centre
     noise: float  # R
     variance: float  # of the outputs, before any example
     unit_rate: float  # LMS's, for centres and widths
     balance: float  # 0 weighs each example alike, 1 each class
     memory: int  # examples after which old evidence has mostly faded; 0 for never
+    overlap: float = 0.9
 
 
 class Ran:
@@ -49,7 +50,7 @@ class Ran:
         self.counts[label] += 1
         noise = habits.noise / weight / min(self.counts.mean() / self.counts[label], 100.0) ** habits.balance
         if self.novelty.admits(float(np.linalg.norm(error)), response.nearest):
-            self.filter.add_unit(x)
+            self.filter.add_unit(x, habits.width or habits.overlap * response.nearest)
             self.filter.step(network.respond(x), error, noise)
             while network.units > habits.most_units:
                 self.filter.merge_least_useful()

@@ -1,0 +1,209 @@
+"""Online learning, with no broker."""
+
+import json
+import random
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from tests.support.data import PETS, THEMES, examples, sentence
+from textsift.config.settings import LearningSettings
+from textsift.daemon.learning import course as module
+from textsift.daemon.learning import pieces
+from textsift.daemon.learning.course import Course
+from textsift.daemon.learning.feedback import Feedback, decode_feedback
+from textsift.daemon.learning.pieces import Assembly, Slot, in_pieces, keyed
+from textsift.daemon.learning.snapshots import SERVING, Progress, Snapshot
+from textsift.daemon.messages import Rejected
+from textsift.daemon.records import Partition, Record
+from textsift.errors import TextsiftError
+from textsift.models.bundle import Shelf
+from textsift.models.engine import Engine
+from textsift.train.training import Plan, train
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+GOOD = [(example.text, example.labels[0]) for example in examples("topic", 400, seed=3)]
+WRONG = [(text, random.Random(text).choice(sorted(set(THEMES) - {label}))) for text, label in GOOD * 2][:500]
+ABOUT_PETS = [(sentence(random.Random(i), PETS), "pets") for i in range(40)]
+
+
+class School:
+    """A course, fed from one partition, and the slots that it has written."""
+
+    def __init__(self, base, **settings):
+        self.base, self.settings, self.stored, self.now, self.offsets = (
+            base,
+            LearningSettings(**settings),
+            {},
+            0,
+            count(),
+        )
+        self.restart()
+
+    def restart(self):
+        self.course = Course("topic", self.base, self.settings, self.stored, Progress(), lambda: self.now)
+
+    def features(self, rows):
+        return Engine({"topic": self.base}, []).features("topic", [text for text, _ in rows])
+
+    def teach(self, rows, ids=None):
+        for i, ((text, label), features) in enumerate(zip(rows, self.features(rows), strict=True)):
+            self.course.learn(Feedback(ids and ids[i], "topic", text, label), features, 0, next(self.offsets))
+        self.now += 5
+        return self.write()
+
+    def write(self):
+        self.stored = {slot: value for slot, value in (self.stored | self.course.changes()).items() if value}
+        return Snapshot.from_bytes(self.stored[SERVING])
+
+    def outputs(self, rows):
+        return self.course.online.ran.network.respond(self.features(rows)).outputs
+
+    def accuracy(self, rows):
+        return np.mean(
+            np.array(self.course.online.labels)[self.outputs(rows).argmax(1)] == [label for _, label in rows]
+        )
+
+
+@pytest.fixture
+def base(bundles, shelf):
+    return shelf.open(bundles["topic"])
+
+
+@pytest.mark.parametrize("paper", [False, True])
+def test_a_new_label_becomes_a_class_and_does_not_trip_the_guard(base, paper, shelf, tmp_path):
+    taught, tried = ABOUT_PETS[:20], ABOUT_PETS[20:]
+    if paper:  # its vocabulary is fixed, so its new class must be of words that it knows
+        rows = [e for e in examples("topic") if e.labels != ("tech",)]
+        rows += [type(rows[0])(sentence(random.Random(i), PETS, THEMES["food"]), ("food",)) for i in range(20)]
+        train(Plan("topic", paper=True, options={"rank": 12}), rows, shelf).save(tmp_path / "b", [])
+        base = shelf.open(tmp_path / "b")
+    school = School(base)
+    snapshot = school.teach([*taught[:19], (taught[19][0], "PETS")])
+    assert snapshot.labels == [*base.model.labels, "pets"] and snapshot.version == f"{base.version}.0+20"
+    assert school.accuracy(tried) > 0.8
+    assert school.accuracy([row for row in GOOD if row[1] in base.model.labels]) > 0.9
+    assert school.course.events["wrong"] >= 1 and school.course.events["right"] >= 5
+
+
+def test_a_successor_goes_on_as_if_nothing_had_happened(base):
+    steady, restarted = School(base), School(base)
+    for school in (steady, restarted):
+        school.teach(ABOUT_PETS[:10] + GOOD[:60], ids=range(70))
+    restarted.restart()
+    ends = [school.teach(ABOUT_PETS[10:] + GOOD[60:100], ids=range(60, 130)) for school in (steady, restarted)]
+    assert ends[0].updates == ends[1].updates == 130
+    assert not restarted.course.wants(0, 139) and restarted.course.wants(0, 140)
+    np.testing.assert_allclose(steady.outputs(GOOD), restarted.outputs(GOOD), atol=0.02)
+
+
+def test_ids_are_remembered_within_the_horizon(base, monkeypatch):
+    monkeypatch.setattr(module, "REMEMBERED_IDS", 3)
+    assert School(base).teach(GOOD[:9], ids=["a", 1, "1", "a", None, None, "b", "b", "a"]).updates == 7
+
+
+def test_classes_and_units_are_capped(base):
+    school = School(base, max_classes=4, max_units=10, guard=False)
+    assert len(school.teach(ABOUT_PETS).arrays["centres"]) == 10
+    with pytest.raises(Rejected, match="too_many_classes"):
+        school.teach([("goal", "one more")])
+
+
+def test_wrong_labels_trip_the_guard_and_learning_goes_on(base, caplog):
+    school = School(base)
+    school.teach(ABOUT_PETS[:20] + GOOD[:80])
+    for start in range(0, 500, 5):  # a trickle, and a new learner each time, must not get past it
+        snapshot = school.teach(WRONG[start : start + 5])
+        school.restart()
+    progress = school.course.progress
+    assert snapshot.epoch >= 1 and "the guard tripped" in caplog.text
+    assert progress.guard_base - progress.guard_score <= 0.05
+    assert not any(skip.covers(0, offset) for skip in progress.skipped for offset in range(100))
+    assert sum(any(skip.covers(0, offset) for skip in progress.skipped) for offset in range(100, 600)) > 400
+    assert school.accuracy(GOOD) > 0.95 and school.accuracy(ABOUT_PETS[20:]) > 0.8
+    assert school.teach(GOOD[100:200]).updates >= snapshot.updates + 50
+
+
+def test_with_the_guard_off_a_rollback_restores_the_earlier_scores(base):
+    school = School(base, guard=False)
+    untaught = school.outputs(GOOD)
+    school.teach(GOOD[:30])
+    earlier = school.outputs(GOOD)
+    school.teach(WRONG)
+    assert school.accuracy(GOOD) < 0.6
+    school.restart()
+    for to, expected, version in ((30, earlier, "1+30"), (0, untaught, "2+0")):
+        school.course.roll_back("id", to, {0: 600})
+        assert school.write().version == f"{base.version}.{version}"
+        np.testing.assert_array_equal(school.outputs(GOOD), expected)
+    assert [str(skip) for skip in school.course.progress.skipped] == ["partition 0 offsets 0 to 599"]
+    assert not any(slot.startswith("saved") for slot in school.stored)
+
+
+def test_saved_states_are_few_and_reach_far_back(base):
+    school = School(base)
+    for row in GOOD[:100]:
+        school.teach([row])
+    saved = [state.updates for state in school.course.progress.saved]
+    assert len(saved) == module.MOST_SAVED == sum(slot.startswith("saved") for slot in school.stored)
+    assert saved[-1] == 99 and saved[0] < 70
+
+
+@pytest.mark.parametrize(
+    ("feedback", "reason"),
+    [
+        ({"model": "topic", "label": "a"}, "missing_text"),
+        ({"model": "topic", "label": "a", "text": " "}, "missing_text"),
+        ({"model": "nope", "label": "a", "text": "x"}, "unknown_model"),
+        ({"model": ["topic"], "label": "a", "text": "x"}, "unknown_model"),
+        ({"model": "spam", "label": "a", "text": "x"}, "model_cannot_learn"),
+        ({"model": "topic", "text": "x"}, "invalid_label"),
+        ({"model": "topic", "label": "\ud83d", "text": "x"}, "invalid_label"),
+    ],
+)
+def test_bad_feedback_has_its_reason(feedback, reason):
+    with pytest.raises(Rejected, match=reason):
+        decode_feedback(Record(Partition("f", 0), 0, None, json.dumps(feedback).encode()), ["topic"], ["spam"])
+
+
+def records_of(content, group="a/b"):
+    messages = [keyed("s", group, Slot("m", "d", "x"), i, piece) for i, piece in enumerate(in_pieces(content))]
+    return [Record(Partition("s", 0), 0, message.key, message.value) for message in messages]
+
+
+def test_only_a_whole_snapshot_that_matches_its_digest_counts(monkeypatch):
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 4)
+    assembly, slot = Assembly("a/b", lambda slot: True), Slot("m", "d", "x")
+    assert assembly.add(records_of(b"the first one")[::-1]) == {slot}
+    *damaged, last = records_of(b"a damaged one")
+    damaged.append(Record(last.partition, 0, last.key, last.value + b"!"))
+    for records in (records_of(b"half written")[:2], records_of(b"other group", "b"), damaged):
+        assert not assembly.add(records) and assembly.whole == {slot: b"the first one"}
+    assert assembly.add(records_of(b"short")) and assembly.whole == {slot: b"short"}
+    with pytest.raises(TextsiftError, match="format 2; upgrade"):
+        assembly.add([Record(last.partition, 0, last.key, b'{"format": 2}\n')])
+
+
+def test_snapshots_of_format_1_open_whole():
+    """Never rebuild this fixture: it stands for what users have in their state topics."""
+    base = Shelf(torch.device("cpu"), str(FIXTURES / "bundles-1/encoder")).open(FIXTURES / "bundles-1/topic")
+    assembly = Assembly("g", lambda slot: True)
+    files = sorted((FIXTURES / "snapshots-1").iterdir())
+    assembly.add(
+        Record(Partition("s", 0), 0, path.name.replace("~", "/").encode(), path.read_bytes()) for path in files
+    )
+    school = School(base)
+    school.stored = {
+        slot.name: content for slot, content in assembly.whole.items() if slot[:2] == ("topic", base.version)
+    }
+    school.restart()
+    progress = school.course.progress
+    assert (progress.epoch, progress.updates, progress.offsets) == (1, 40, {0: 50})
+    assert [str(skip) for skip in progress.skipped] == ["partition 0 offsets 20 to 29"]
+    assert school.accuracy(ABOUT_PETS[20:]) > 0.8
+    assert school.teach(GOOD[:2], ids=["f0", "new"]).updates == 41
+    school.course.roll_back("id", 20, {})
+    assert school.write().updates == 20

@@ -1,0 +1,51 @@
+"""Tells a text that breaks a model from a device that is dead or out of memory."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import torch
+
+from textsift.daemon.health import described
+from textsift.daemon.messages import Rejected
+from textsift.errors import TextsiftError
+from textsift.models.engine import Engine
+
+log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+
+def isolating(
+    engine: Engine, work: Callable[[Sequence[Item]], Sequence[Answer]], items: Sequence[Item]
+) -> Sequence[Answer | Rejected]:
+    """`work`'s answer for each item. If it fails while the models work, halves the items until one is at fault."""
+    if not items:
+        return []
+    try:
+        return work(items)
+    except Exception as error:
+        cause, memory = described(error), isinstance(error, torch.OutOfMemoryError | MemoryError)
+    if memory:
+        if not engine.shrink_batches() and len(items) == 1:  # that is the machine's fault, and not the text's
+            raise TextsiftError("out of memory, even with the smallest batches")
+        log.warning("out of memory; going on with batches of half the size")
+    else:
+        _require_working(engine)
+    if memory or len(items) > 1:
+        half = len(items) // 2
+        return [*isolating(engine, work, items[:half]), *isolating(engine, work, items[half:])]
+    try:  # once more, so that a passing fault does not condemn a good text
+        return work(items)
+    except Exception:
+        _require_working(engine)
+        log.warning("one text made a model fail: %s", cause)
+        return [Rejected("model_failed", cause)]
+
+
+def _require_working(engine: Engine) -> None:
+    try:
+        engine.try_out()
+    except Exception as error:
+        raise TextsiftError(f"the models fail on every text, so the device may be dead: {error}") from error

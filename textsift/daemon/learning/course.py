@@ -1,0 +1,209 @@
+"""One topic model's course of learning: what it has counted, the guard, and the states it can go back to.
+
+It knows nothing of Kafka. `changes` says what to store, and the constructor takes up what was stored.
+"""
+
+import hashlib
+import logging
+import time
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from textsift.config.settings import LearningSettings
+from textsift.daemon.learning.feedback import Feedback
+from textsift.daemon.learning.snapshots import (
+    CHECKPOINT,
+    GOOD,
+    PROGRESS,
+    SERVING,
+    Offsets,
+    Progress,
+    Saved,
+    Skip,
+    Snapshot,
+    saved,
+)
+from textsift.daemon.messages import Rejected
+from textsift.models.batch import Floats
+from textsift.models.bundle import Bundle
+from textsift.models.topic.model import TopicModel
+from textsift.models.topic.online import Online
+
+log = logging.getLogger(__name__)
+
+REMEMBERED_IDS = 100_000
+MOST_SAVED = 8
+_MOST_SKIPS = 1000
+_GUARD_EVERY = 50  # updates; and before every snapshot
+_SAVE_EVERY = 1000  # updates; and before feedback that follows a pause
+_PAUSE_SECONDS = 1.0
+_ACCURACY_SPAN = 500
+
+
+class Course:
+    def __init__(
+        self,
+        name: str,
+        base: Bundle,
+        settings: LearningSettings,
+        stored: Mapping[str, bytes],
+        start: Progress,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        """`stored` holds this model's slots for this base. If there are none, it begins with `start`."""
+        assert isinstance(base.model, TopicModel)
+        self.name, self.base, self._settings, self._clock = name, base.version, settings, clock
+        self.online = Online(base.model, settings.memory, settings.max_units)
+        self.progress = start
+        self.events: Counter[str] = Counter()  # since the caller last cleared it
+        self._untaught = self._whole()
+        self._base_score = self.online.guard_score()
+        self._ids: OrderedDict[int, None] = OrderedDict()
+        self._saved: dict[int, Snapshot] = {}
+        self._good = self._untaught
+        if PROGRESS in stored:
+            self._take_up(stored)
+        self._written_good = self._good if GOOD in stored else None
+        self._pending: dict[str, Snapshot | None] = {}
+        self._changed = False
+        self._unchecked = 0
+        self._last_update = -np.inf
+
+    def _take_up(self, stored: Mapping[str, bytes]) -> None:
+        self.progress = Progress.model_validate_json(stored[PROGRESS])
+        if SERVING in stored:
+            serving, checkpoint = Snapshot.from_bytes(stored[SERVING]), Snapshot.from_bytes(stored[CHECKPOINT])
+            self.online.restore(serving.labels, serving.arrays | checkpoint.arrays)
+            self._ids = OrderedDict.fromkeys(checkpoint.arrays["ids"].tolist())
+        self._saved = {s.updates: Snapshot.from_bytes(stored[saved(s.updates)]) for s in self.progress.saved}
+        self._good = Snapshot.from_bytes(stored[GOOD]) if GOOD in stored else self._whole()
+
+    def _whole(self) -> Snapshot:
+        p, online = self.progress, self.online
+        arrays = online.serving_arrays() | online.filter_arrays()
+        return Snapshot(
+            base=self.base, epoch=p.epoch, updates=p.updates, labels=online.labels, offsets=p.offsets, arrays=arrays
+        )
+
+    def wants(self, partition: int, offset: int) -> bool:
+        behind = offset < self.progress.offsets.get(partition, 0)
+        return not behind and not any(skip.covers(partition, offset) for skip in self.progress.skipped)
+
+    def pass_to(self, partition: int, position: int) -> None:
+        self.progress.offsets[partition] = max(position, self.progress.offsets.get(partition, 0))
+
+    def learn(self, feedback: Feedback, features: Floats, partition: int, offset: int) -> None:
+        """Scores the example and then learns it, unless its id is a repeat."""
+        key = None
+        if feedback.id is not None:
+            key = int.from_bytes(hashlib.blake2b(ascii(feedback.id).encode(), digest_size=8).digest(), signed=True)
+            if key in self._ids:
+                self.events["repeated"] += 1
+                return
+        if self.online.index_of(feedback.label) is None and len(self.online.labels) >= self._settings.max_classes:
+            raise Rejected(
+                "too_many_classes",
+                f"{self.name} has {len(self.online.labels)}, and learning.max_classes allows no more",
+            )
+        self._save_if_due()
+        right = self.online.learn(features, feedback.label)
+        if key is not None:
+            self._ids[key] = None
+            if len(self._ids) > REMEMBERED_IDS:
+                self._ids.popitem(last=False)
+        p = self.progress
+        p.updates += 1
+        p.accuracy = (p.accuracy or 0.0) + (right - (p.accuracy or 0.0)) / min(p.updates, _ACCURACY_SPAN)
+        self.events["right" if right else "wrong"] += 1
+        self.pass_to(partition, offset + 1)
+        self._changed, self._last_update = True, self._clock()
+        self._unchecked += 1
+        if self._unchecked >= _GUARD_EVERY:
+            self._guard()
+
+    def _save_if_due(self) -> None:
+        p = self.progress
+        since = p.updates - (p.saved[-1].updates if p.saved else 0)
+        if since < (1 if self._clock() - self._last_update >= _PAUSE_SECONDS else _SAVE_EVERY):
+            return
+        self._saved[p.updates] = self._pending[saved(p.updates)] = self._whole()
+        p.saved.append(Saved(updates=p.updates, time=self._clock()))
+        if len(p.saved) > MOST_SAVED:
+            self._forget(least_missed([s.updates for s in p.saved]))
+
+    def _forget(self, updates: int) -> None:
+        del self._saved[updates]
+        self._pending[saved(updates)] = None
+        self.progress.saved = [s for s in self.progress.saved if s.updates != updates]
+
+    def _guard(self) -> None:
+        """A state is good within a third of the margin, so that going back leaves room to learn on."""
+        self._unchecked = 0
+        fall, margin = self._base_score - self.online.guard_score(), self._settings.guard_margin
+        if self._settings.guard and fall > margin:
+            skip = self._go_back(self._good, self.progress.offsets, "guard")
+            log.warning("the guard tripped for %s: its held-out score fell by %.3f; skipped %s", self.name, fall, skip)
+        elif fall <= margin / 3:
+            self._good = self._whole()
+
+    def _go_back(self, state: Snapshot, until: Offsets, cause: str) -> Skip:
+        p = self.progress
+        for partition, end in until.items():
+            self.pass_to(partition, end)
+        skip = Skip(cause=cause, time=self._clock(), first=state.offsets, end=p.offsets)
+        # A range that begins no earlier than this one lies inside it.
+        earlier = [
+            s
+            for s in p.skipped
+            if not all(
+                s.first.get(n, 0) >= skip.first.get(n, 0) and end <= skip.end.get(n, 0) for n, end in s.end.items()
+            )
+        ]
+        p.skipped = [*earlier, skip][-_MOST_SKIPS:]
+        self.online.restore(state.labels, state.arrays)
+        p.epoch, p.updates = p.epoch + 1, state.updates
+        for updates in [updates for updates in self._saved if updates > state.updates]:
+            self._forget(updates)
+        self._good, self._changed, self._unchecked = self._whole(), True, 0
+        self.events[cause] += 1
+        return skip
+
+    def roll_back(self, id: str, to: int, until: Offsets) -> None:
+        state = self._saved.get(to) if to else self._untaught
+        self.progress.commands = dict(list(self.progress.commands.items())[-9:]) | {id: state is not None}
+        if state:
+            log.warning(
+                "rolled %s back to %d updates; skipped %s", self.name, to, self._go_back(state, until, "rollback")
+            )
+
+    def changes(self) -> dict[str, bytes | None]:
+        """The slots to write, or with None to delete, since the last call. The guard has passed the state in them."""
+        if self._unchecked:
+            self._guard()
+        slots, self._pending = self._pending, {}
+        p = self.progress
+        if self._changed:
+            whole, network = self._whole(), self.online.serving_arrays()
+            rest = {k: a for k, a in whole.arrays.items() if k not in network} | {
+                "ids": np.fromiter(self._ids, np.int64)
+            }
+            slots[SERVING], slots[CHECKPOINT] = (whole.model_copy(update={"arrays": a}) for a in (network, rest))
+            good = None if self._good.updates == p.updates else self._good
+            if good is not self._written_good:
+                slots[GOOD] = self._written_good = good
+        self._changed = False
+        p.labels, p.units = self.online.labels, self.online.ran.network.units
+        p.guard_base, p.guard_score = self._base_score, self.online.guard_score()
+        return {name: s and s.to_bytes() for name, s in slots.items()} | {PROGRESS: p.model_dump_json().encode()}
+
+
+def least_missed(updates: Sequence[int]) -> int:
+    """Of saved states, oldest first, the one whose loss leaves the smallest gap for its age. Never the newest.
+
+    >>> least_missed([100, 800, 810, 990, 1000])
+    800
+    """
+    gaps = zip([0, *updates], updates, updates[1:], strict=False)
+    return min(gaps, key=lambda gap: (gap[2] - gap[0]) / (updates[-1] - gap[0]))[1]

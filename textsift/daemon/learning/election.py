@@ -1,0 +1,56 @@
+"""The workers join a second group, and whichever it gives partition 0 of the feedback topic is the learner."""
+
+import logging
+import time
+from contextlib import ExitStack, closing
+
+from textsift.config.settings import LearningSettings
+from textsift.daemon import metrics
+from textsift.daemon.client import Cluster, Member, Unavailable
+from textsift.daemon.health import Health
+from textsift.daemon.learning.learner import Learner
+from textsift.daemon.lineup import Lineup
+from textsift.daemon.records import Partition
+
+log = logging.getLogger(__name__)
+
+
+def stand_for_learner(cluster: Cluster, settings: LearningSettings, lineup: Lineup, health: Health) -> None:
+    """Until the worker stops. The election only keeps learners from fighting; it is fencing that makes them safe."""
+    kafka = cluster.settings
+    with closing(Member(cluster, f"{kafka.group}.learner", [kafka.feedback])) as member:
+
+        def elected() -> bool:
+            member.rejoin(1.0)
+            for _ in member.changes():
+                pass
+            return Partition(kafka.feedback, 0) in member.assignment()
+
+        while not health.stopping.is_set():
+            try:
+                if (
+                    elected()
+                    and not member.rejoining
+                    and any(b.manifest.kind == "topic" for b in lineup.bases.values())
+                ):
+                    with ExitStack() as stack:
+                        stack.callback(_step_down, lineup)
+                        learner = Learner(cluster, settings, lineup.bases, stack)
+                        metrics.LEARNER.set(1)
+                        while elected() and learner.bases is lineup.bases and not health.stopping.is_set():
+                            learner.step()
+                elif not member.rejoining:
+                    time.sleep(0.1)
+            except Unavailable as error:
+                log.warning("the learner stops for now: %s", error)
+                # If it was deposed, a heartbeat or two will say so before it can fence its successor.
+                health.stopping.wait(2 * cluster.option("consumer", "heartbeat_interval_ms") / 1000)
+
+
+def _step_down(lineup: Lineup) -> None:
+    metrics.LEARNER.set(0)
+    metrics.FEEDBACK_LAG.set(0)
+    for name, base in lineup.bases.items():
+        if base.manifest.kind == "topic":
+            metrics.ACCURACY.labels(name).set(0)
+            metrics.GUARD_SCORE.labels(name).set(0)

@@ -1,0 +1,37 @@
+"""Every worker follows the state topic, and serves the newest whole snapshot in it."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+from textsift.daemon.client import Cluster, Reader, Unavailable
+from textsift.daemon.health import Health
+from textsift.daemon.learning.pieces import Assembly, Slot
+from textsift.daemon.learning.snapshots import SERVING, Snapshot
+from textsift.daemon.lineup import Lineup
+from textsift.daemon.reading import read_to_end
+
+log = logging.getLogger(__name__)
+
+
+def follow_state(cluster: Cluster, lineup: Lineup, health: Health, caught_up: Callable[[], None]) -> None:
+    """Hands the lineup each newest whole snapshot, until the worker stops."""
+    assembly = Assembly(cluster.settings.group, lambda slot: slot.name == SERVING)
+    changed: set[Slot] = set()
+    behind = True
+    with closing(Reader(cluster)) as reader:
+        while not health.stopping.is_set():
+            try:
+                for records in read_to_end(reader, cluster.settings.state) if behind else [reader.poll(0.2)]:
+                    changed |= assembly.add(records)
+            except Unavailable as error:
+                log.warning("%s; trying again", error)
+                time.sleep(0.5)
+                continue
+            while changed:
+                content = assembly.whole.get(slot := changed.pop())
+                lineup.learned(slot.model, slot.base, Snapshot.from_bytes(content) if content else None)
+            if behind:
+                behind = False
+                caught_up()

@@ -1,0 +1,204 @@
+"""The learner's term of office: from taking up the last checkpoint until it is deposed."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+
+from textsift.config.settings import LearningSettings
+from textsift.daemon import metrics
+from textsift.daemon.client import Cluster, Reader, Writer
+from textsift.daemon.isolation import isolating
+from textsift.daemon.learning.course import Course
+from textsift.daemon.learning.feedback import Feedback, Rollback, decode_feedback
+from textsift.daemon.learning.pieces import Slot, in_pieces, keyed
+from textsift.daemon.learning.snapshots import GROUP_PROGRESS, PROGRESS, Progress
+from textsift.daemon.learning.state import read_state
+from textsift.daemon.messages import Rejected, dead_letter
+from textsift.daemon.records import Outgoing, Partition, Record
+from textsift.models.batch import Floats
+from textsift.models.bundle import Bundle
+from textsift.models.engine import Engine
+
+log = logging.getLogger(__name__)
+
+_BATCH = 128
+_PARTITIONS_SECONDS = 5.0  # between looks for new partitions
+_KEPT_BASES = 3  # for each model, the bundles whose learning is kept, so that a roll-out can be undone
+
+
+class Learner:
+    """After any failure, drop it: what it learned but did not write is learned again from the checkpoint."""
+
+    def __init__(
+        self, cluster: Cluster, settings: LearningSettings, bases: Mapping[str, Bundle], stack: ExitStack
+    ) -> None:
+        self._kafka, self._settings, self.bases = cluster.settings, settings, bases
+        topics = {name: base for name, base in bases.items() if base.manifest.kind == "topic"}
+        self._engine = Engine(topics, [])
+        # First fence the last learner. Only then is the state topic's end final.
+        self._writer = stack.enter_context(closing(Writer(cluster, f"{self._kafka.group}.learner")))
+        ours = {(name, base.version) for name, base in topics.items()}
+        state = read_state(cluster, lambda slot: slot.name == PROGRESS or slot[:2] in ours)
+        self._sizes = state.sizes
+        self._progress = Progress.model_validate_json(state.whole.get(GROUP_PROGRESS, b"{}"))
+        self._courses = {name: self._course(name, base, state.whole) for name, base in topics.items()}
+        self._limit = cluster.size_limits([self._kafka.dead_letters])[self._kafka.dead_letters]
+        self._reader = stack.enter_context(closing(Reader(cluster)))
+        self._partitions: list[Partition] = []
+        self._letters: list[Outgoing] = []
+        self._reasons: Counter[str] = Counter()
+        self._dirty = True
+        self._write_due = self._partitions_due = 0.0
+        log.info(
+            "this worker is the learner: %s",
+            ", ".join(f"{c.name} at {c.progress.updates} updates" for c in self._courses.values()),
+        )
+
+    def _course(self, name: str, base: Bundle, stored: Mapping[Slot, bytes]) -> Course:
+        """A new base begins at the start of the feedback, less what it holds already and what was found bad."""
+        others = [
+            Progress.model_validate_json(v) for slot, v in stored.items() if (slot.model, slot.name) == (name, PROGRESS)
+        ]
+        skips = {skip.model_dump_json(): skip for progress in others for skip in progress.skipped}
+        exported = base.manifest.training.get("feedback", {})
+        offsets = exported["offsets"] if exported.get("topic") == self._kafka.feedback else {}
+        own = {slot.name: content for slot, content in stored.items() if slot[:2] == (name, base.version)}
+        return Course(name, base, self._settings, own, Progress(offsets=offsets, skipped=list(skips.values())))
+
+    def step(self) -> None:
+        """Learns what has arrived, and writes a snapshot if one is due. May block."""
+        if time.monotonic() >= self._partitions_due or self._reader.missed:
+            self._find_partitions()
+        self._learn(self._reader.poll(0.1, _BATCH) if not self._reader.missed else [])
+        positions = self._reader.positions()
+        metrics.FEEDBACK_LAG.set(sum(max((end or 0) - position, 0) for position, end in positions.values()))
+        if self._dirty and time.monotonic() >= self._write_due:
+            if not self._reader.missed:
+                for partition, (position, _) in positions.items():
+                    self._pass_to(partition.partition, position)
+            self._write()
+            self._write_due = time.monotonic() + self._settings.snapshot_seconds
+
+    def _find_partitions(self) -> None:
+        self._partitions_due = time.monotonic() + _PARTITIONS_SECONDS
+        partitions = self._reader.partitions(self._kafka.feedback)
+        if partitions == self._partitions and not self._reader.missed:
+            return
+        starts = {}
+        for partition, (first, end) in self._reader.bounds(partitions).items():
+            number = partition.partition
+            for course in self._courses.values():
+                self._mind_the_gap(course, number, first, end)
+            self._progress.offsets[number] = min(self._progress.offsets.get(number, 0), end)
+            starts[partition] = min(course.progress.offsets[number] for course in self._courses.values())
+        self._reader.assign(starts)
+        self._partitions, self._reader.missed, self._dirty = partitions, 0, True
+
+    def _mind_the_gap(self, course: Course, partition: int, first: int, end: int) -> None:
+        progress = course.progress
+        if (next := progress.offsets.setdefault(partition, 0)) > end:
+            log.warning(
+                "feedback partition %d ends before offset %d, so it was made anew: reading all of it", partition, next
+            )
+            progress.offsets[partition], progress.skipped = first, []
+        elif next < first:
+            log.warning(
+                "retention deleted offsets %d to %d of feedback partition %d before %s learned them",
+                next,
+                first - 1,
+                partition,
+                course.name,
+            )
+            progress.missed += first - next
+            course.events["missed"] += first - next
+            course.pass_to(partition, first)
+
+    def _pass_to(self, partition: int, position: int) -> None:
+        self._progress.offsets[partition] = max(position, self._progress.offsets.get(partition, 0))
+        for course in self._courses.values():
+            course.pass_to(partition, position)
+
+    def _decode(self, record: Record) -> Feedback | Rollback | Rejected | None:
+        try:
+            return (
+                None
+                if record.value is None
+                else decode_feedback(record, self._courses, self.bases.keys() - self._courses.keys())
+            )
+        except Rejected as rejection:
+            return rejection
+
+    def _learn(self, records: Sequence[Record]) -> None:
+        decoded = [self._decode(record) for record in records]
+        features: dict[int, Floats | Rejected] = {}
+        for name, course in self._courses.items():
+            texts = {
+                i: item.text
+                for i, (record, item) in enumerate(zip(records, decoded, strict=True))
+                if isinstance(item, Feedback)
+                and item.model == name
+                and course.wants(record.partition.partition, record.offset)
+            }
+            features.update(zip(texts, self._features(name, list(texts.values())), strict=True))
+        for i, (record, item) in enumerate(zip(records, decoded, strict=True)):
+            try:
+                self._apply(record, item, features.get(i))
+            except Rejected as rejection:
+                if record.offset >= self._progress.offsets.get(record.partition.partition, 0):
+                    self._letters.append(dead_letter(record, rejection, self._kafka.dead_letters, self._limit))
+                    self._reasons[rejection.reason] += 1
+            self._pass_to(record.partition.partition, record.offset + 1)
+            self._dirty = True
+
+    def _features(self, name: str, texts: list[str]) -> Sequence[Floats | Rejected]:
+        return isolating(self._engine, lambda some: list(self._engine.features(name, some)), texts)
+
+    def _apply(
+        self, record: Record, item: Feedback | Rollback | Rejected | None, features: Floats | Rejected | None
+    ) -> None:
+        if isinstance(item, Rejected):
+            raise item
+        place = record.partition.partition, record.offset
+        if item is None or not (course := self._courses.get(item.model)) or not course.wants(*place):
+            return
+        if isinstance(item, Rollback):
+            if (item.group, item.base) == (self._kafka.group, course.base):
+                course.roll_back(item.id, item.to, item.until)
+        elif isinstance(features, Rejected):
+            raise features
+        elif features is not None:
+            course.learn(item, features, *place)
+
+    def _write(self) -> None:
+        """Snapshots, offsets and dead letters in one transaction, so that each piece of feedback counts once."""
+        slots: dict[Slot, bytes | None] = {GROUP_PROGRESS: self._progress.model_dump_json().encode()}
+        for name, course in self._courses.items():
+            slots |= {Slot(name, course.base, slot): content for slot, content in course.changes().items()}
+            others = [s.base for s in self._sizes if (s.model, s.name) == (name, PROGRESS) and s.base != course.base]
+            slots |= {s: None for s in self._sizes if s.model == name and s.base in others[: 1 - _KEPT_BASES]}
+        messages = self._letters
+        for slot, content in slots.items():
+            size = self._sizes.pop(slot, 0)
+            values: Sequence[bytes | None] = in_pieces(content) if content else [None] * size
+            if content:
+                self._sizes[slot] = max(size, len(values))
+            messages += [keyed(self._kafka.state, self._kafka.group, slot, i, value) for i, value in enumerate(values)]
+        self._writer.write(messages)
+        self._letters, self._dirty = [], False
+        self._report()
+
+    def _report(self) -> None:
+        for reason, count in self._reasons.items():
+            metrics.DEAD_LETTERS.labels(reason).inc(count)
+        self._reasons.clear()
+        for name, course in self._courses.items():
+            for outcome in ("right", "wrong", "repeated", "missed"):
+                metrics.FEEDBACK.labels(name, outcome).inc(course.events[outcome])
+            for cause in ("guard", "rollback"):
+                metrics.ROLLBACKS.labels(name, cause).inc(course.events[cause])
+            metrics.UPDATES.labels(name).inc(course.events["right"] + course.events["wrong"])
+            course.events.clear()
+            metrics.ACCURACY.labels(name).set(course.progress.accuracy or 0)
+            metrics.GUARD_SCORE.labels(name).set(course.progress.guard_score or 0)

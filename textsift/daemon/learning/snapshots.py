@@ -1,0 +1,92 @@
+"""What the state topic's slots hold. All that changes together is written in one transaction."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, Field
+from safetensors.numpy import load, save
+
+from textsift.daemon.learning.pieces import Slot
+
+Arrays = dict[str, np.ndarray]
+Offsets = dict[int, int]  # for each partition of the feedback topic, the next offset to read
+
+SERVING = "serving"  # Snapshot: the network alone, which is all that a worker needs
+CHECKPOINT = "checkpoint"  # Snapshot: the Kalman filter, and the ids seen
+GOOD = "good"  # Snapshot, whole: the last that the guard found good, when the present one is not
+PROGRESS = "progress"  # Progress
+# Progress of the group as a whole. Bad feedback is dead-lettered once, however often a new bundle replays it.
+GROUP_PROGRESS = Slot("", "", PROGRESS)
+
+
+def saved(updates: int) -> str:
+    """The slot of a whole Snapshot to roll back to."""
+    return f"saved-{updates}"
+
+
+def version_of(base: str, epoch: int, updates: int) -> str:
+    return f"{base}.{epoch}+{updates}" if epoch or updates else base
+
+
+class Snapshot(BaseModel, arbitrary_types_allowed=True):
+    """Stored as one line of JSON, then the arrays as safetensors."""
+
+    base: str
+    epoch: int
+    updates: int
+    labels: list[str]
+    offsets: Offsets
+    arrays: Arrays = Field(default={}, exclude=True)
+
+    @property
+    def version(self) -> str:
+        return version_of(self.base, self.epoch, self.updates)
+
+    def to_bytes(self) -> bytes:
+        return (
+            self.model_dump_json().encode() + b"\n" + save({k: np.ascontiguousarray(a) for k, a in self.arrays.items()})
+        )
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        line, _, arrays = content.partition(b"\n")
+        return cls.model_validate_json(line).model_copy(update={"arrays": load(arrays)})
+
+
+class Saved(BaseModel):
+    updates: int
+    time: float
+
+
+class Skip(BaseModel):
+    """Feedback that was undone, and that no bundle of this model learns again."""
+
+    cause: str  # guard or rollback
+    time: float
+    first: Offsets
+    end: Offsets
+
+    def covers(self, partition: int, offset: int) -> bool:
+        return self.first.get(partition, 0) <= offset < self.end.get(partition, 0)
+
+    def __str__(self) -> str:
+        spans = ((p, self.first.get(p, 0), end) for p, end in sorted(self.end.items()))
+        return (
+            ", ".join(f"partition {p} offsets {first} to {end - 1}" for p, first, end in spans if end > first)
+            or "nothing"
+        )
+
+
+class Progress(BaseModel):
+    epoch: int = 0
+    updates: int = 0
+    offsets: Offsets = {}
+    labels: list[str] = []
+    units: int = 0
+    accuracy: float | None = None  # on recent feedback, before learning it
+    guard_score: float | None = None
+    guard_base: float | None = None
+    missed: int = 0  # feedback offsets that retention had deleted
+    saved: list[Saved] = []
+    skipped: list[Skip] = []
+    commands: dict[str, bool] = {}  # the last few rollbacks by id, and whether each could be done

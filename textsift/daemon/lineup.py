@@ -1,0 +1,54 @@
+"""The models that a worker serves: its bundles, each with what it has learned online."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from textsift.daemon import metrics
+from textsift.daemon.learning.snapshots import Snapshot
+from textsift.models.bundle import Bundle
+from textsift.models.engine import Engine
+from textsift.models.policy import Rule
+from textsift.models.topic.model import TopicModel
+from textsift.models.topic.online import network_of
+
+
+class Lineup:
+    """Any thread may change it. The judge takes `engine` once for each window, so a window has one set of models."""
+
+    def __init__(self, bases: Mapping[str, Bundle], policy: Sequence[Rule]) -> None:
+        self._lock = threading.Lock()
+        self._snapshots: dict[tuple[str, str], Snapshot] = {}  # by model and base bundle
+        self._shown: set[tuple[str, str, str]] = set()
+        self.change(bases, policy)
+
+    def change(self, bases: Mapping[str, Bundle], policy: Sequence[Rule]) -> None:
+        with self._lock:
+            self.bases, self._policy = bases, policy
+            self._build()
+
+    def learned(self, model: str, base: str, snapshot: Snapshot | None) -> None:
+        """Snapshots for other bundles are kept too, for when one of those is rolled out."""
+        with self._lock:
+            self._snapshots.pop((model, base), None)
+            if snapshot:
+                self._snapshots[model, base] = snapshot
+            self._build()
+
+    def _build(self) -> None:
+        bundles = dict(self.bases)
+        for name, base in self.bases.items():
+            if isinstance(model := base.model, TopicModel):
+                if snapshot := self._snapshots.get((name, base.version)):
+                    model = model.twin()
+                    model.adopt(snapshot.labels, network_of(snapshot.arrays))
+                    bundles[name] = replace(base, model=model, version=snapshot.version)
+                metrics.SERVED_UPDATES.labels(name).set(snapshot.updates if snapshot else 0)
+                metrics.SERVED_EPOCH.labels(name).set(snapshot.epoch if snapshot else 0)
+                metrics.UNITS.labels(name).set(len(model.centres))
+                metrics.CLASSES.labels(name).set(len(model.labels))
+        shown = {(name, base.manifest.kind, base.version) for name, base in self.bases.items()}
+        for labels in self._shown | shown:
+            metrics.MODEL.labels(*labels).set(labels in shown)
+        self._shown = shown
+        self.engine = Engine(bundles, self._policy)
