@@ -47,23 +47,29 @@ SETTINGS = LearningSettings()
 STREAMS = {"tweets-en": ("train", "stream", "test"), "thucnews-titles-zh": ("train",)}
 
 
-def reader_of(bench: Bench) -> Reader:
-    return Reader(bench.shelf.pretrained(DEFAULT_NAME, DEFAULT_LAYERS), bench.cache)
+def reader_of(bench: Bench, layers: int = DEFAULT_LAYERS) -> Reader:
+    return Reader(bench.shelf.pretrained(DEFAULT_NAME, layers), bench.cache)
 
 
 def features_of(bench: Bench, model: TopicModel, examples: Sequence[Example]) -> Floats:
     return recipe.features_of(model, reader_of(bench).read(prepared(examples), chunks, pooled=True))
 
 
-def empty_model(bench: Bench, examples: Sequence[Example]) -> TopicModel:
-    """No classes, units or terms. The first 200 texts, without their labels, give the vectors their scale."""
+def empty_model(bench: Bench, texts: Sequence[str], layers: int) -> tuple[TopicModel, Floats]:
+    """One with no classes, units or terms, and the texts' features. The first 200 give the vectors their scale."""
+    everything = reader_of(bench, layers).read(texts, chunks, pooled=True)
     torch.manual_seed(0)
-    batch = reader_of(bench).read(prepared(examples[:200]), chunks, pooled=True)
+    batch = everything.take(range(200))
     model = recipe.build(TopicOptions(most_terms=0, least_error=0.7), Job([], batch, [], bench.shelf.device))
     features = recipe.features_of(model, batch)
     recipe.measure_distances(model, features)
     model.adopt([], Network.empty(features.shape[1]))
-    return model
+    return model, recipe.features_of(model, everything)
+
+
+def _ours(model: TopicModel, features: Floats, labels: Sequence[str]) -> list[bool]:
+    online = Online(model, SETTINGS.memory)
+    return [online.learn(x, label) for x, label in zip(features, labels, strict=True)]
 
 
 def _river(texts: Sequence[str], labels: Sequence[str]) -> list[bool]:
@@ -91,22 +97,23 @@ def from_nothing(bench: Bench) -> None:
     figure = Figure(figsize=(9, 3.4), layout="constrained")
     for axes, (corpus, splits) in zip(figure.subplots(1, 2, sharey=True), STREAMS.items(), strict=True):
         examples = [example for split in splits for example in bench.examples(corpus, split)]
-        texts, labels, model = prepared(examples), classes_of(examples), empty_model(bench, examples)
-        features, online = features_of(bench, model, examples), Online(model, SETTINGS.memory)
+        texts, labels = prepared(examples), classes_of(examples)
+        model, features = empty_model(bench, texts, DEFAULT_LAYERS)
         hashed = HashingVectorizer(analyzer=lambda text: terms_of(text, "grams"), n_features=2**16).transform(texts)
         runs = {
-            "textsift": [online.learn(x, label) for x, label in zip(features, labels, strict=True)],
+            "textsift": _ours(model, features, labels),
             "River naive Bayes": _river(texts, labels),
             "SGDClassifier, terms": _sgd(hashed, labels),
             "SGDClassifier, our vectors": _sgd(features, labels),
         }
-        rows.append((corpus, len(examples), *(float(np.mean(right)) for right in runs.values())))
+        deep = float(np.mean(_ours(*empty_model(bench, texts, 12), labels))) if corpus == "tweets-en" else "not run"
+        rows.append((corpus, len(examples), *(float(np.mean(right)) for right in runs.values()), deep))
         for name, right in runs.items():
             axes.plot(range(500, len(right) + 1), np.convolve(right, np.ones(500) / 500, "valid"), label=name, lw=1)
         axes.set(title=corpus, xlabel="rows seen", ylabel="accuracy on the last 500")
     axes.legend()
     figure.savefig(DOCS / "learning-curve.png", dpi=110)
-    publish(PAGE, "from nothing", ["accuracy", "rows", *runs], rows)
+    publish(PAGE, "from nothing", ["accuracy", "rows", *runs, "textsift, all 12 encoder layers"], rows)
 
 
 class Pupil:

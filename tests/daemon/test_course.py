@@ -81,11 +81,14 @@ def test_a_new_label_becomes_a_class_and_does_not_trip_the_guard(base, paper, sh
         rows += [type(rows[0])(sentence(random.Random(i), PETS, THEMES["food"]), ("food",)) for i in range(20)]
         train(Plan("topic", paper=True, options={"rank": 12}), rows, shelf).save(tmp_path / "b", [])
         base = shelf.open(tmp_path / "b")
-    school = School(base)
-    snapshot = school.teach([*taught[:19], (taught[19][0], "PETS")])
-    assert snapshot.labels == [*base.model.labels, "pets"] and snapshot.version == f"{base.version}.0+20"
+    school, known = School(base), [row for row in GOOD if row[1] in base.model.labels]
+    lesson = [*taught[:19], (taught[19][0], "PETS")]
+    if paper:  # and its few narrow units need confirmations among the corrections
+        lesson = [row for pair in zip(lesson, known, strict=False) for row in pair]
+    snapshot = school.teach(lesson)
+    assert snapshot.labels == [*base.model.labels, "pets"] and snapshot.version == f"{base.version}.0+{len(lesson)}"
     assert school.accuracy(tried) > 0.8
-    assert school.accuracy([row for row in GOOD if row[1] in base.model.labels]) > 0.9
+    assert school.accuracy(known[20:]) > 0.9
     assert school.course.events["wrong"] >= 1 and school.course.events["right"] >= 5
 
 

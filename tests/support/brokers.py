@@ -8,10 +8,11 @@ import subprocess
 import sys
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
-from confluent_kafka import Consumer, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka import Consumer, IsolationLevel, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 ROOT = Path(__file__).parents[2]
 
@@ -94,9 +95,21 @@ class Broker:
     def verdicts(self, topic, count=0):
         return [json.loads(message.value().decode()) for message in self.read(topic, count)]
 
+    def ends(self, topic, isolation):
+        admin = self.admin()
+        asked = {TopicPartition(topic, n): OffsetSpec.latest() for n in self._partitions(admin, topic)}
+        answers = admin.list_offsets(asked, isolation_level=IsolationLevel[isolation.upper()])
+        return {partition.partition: future.result(30).offset for partition, future in answers.items()}
+
     def lag(self, group, topic):
         consumer = self._consumer(group)
-        committed = consumer.committed([TopicPartition(topic, n) for n in self._partitions(consumer, topic)], 30)
+        partitions = [TopicPartition(topic, n) for n in self._partitions(consumer, topic)]
+
+        def answer():
+            with suppress(KafkaException):  # a broker that has just started has no coordinator yet
+                return consumer.committed(partitions, 30)
+
+        committed = until(answer, what="the group's offsets")
         bounds = [consumer.get_watermark_offsets(partition, 30) for partition in committed]
         consumer.close()
         return sum(end - max(p.offset, first) for p, (first, end) in zip(committed, bounds, strict=True))

@@ -7,7 +7,7 @@ import threading
 
 import typer
 
-from textsift.cli import classify, demo, evaluate, feedback, run, train
+from textsift.cli import classify, dead_letters, demo, evaluate, feedback, run, train
 from textsift.cli.terminal import printable, start_logging
 from textsift.errors import TextsiftError
 
@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 for command in (demo.demo, run.run, classify.classify, train.train, evaluate.evaluate):
     app.command()(command)
+app.add_typer(dead_letters.app, name="dead-letters")
 app.add_typer(feedback.app, name="feedback")
 
 

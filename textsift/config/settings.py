@@ -70,6 +70,7 @@ class Route(Section):
     models: list[str] = []  # all of them
     output: Topic = "verdicts"
     explain: bool = False
+    halt_above: Share | None = None
 
 
 class PolicyRule(Section):

@@ -117,8 +117,12 @@ class Cluster:
             raise UsageError(f"wrong setting: kafka.options: {error}") from error
         except (errors.KafkaError, OSError) as error:
             cause = complaint.cause or "no answer; check the address, and that security_protocol is the listener's"
-            refused = "SaslAuthenticationFailed" in cause
-            problem = "refused the SASL user name or password" if refused else "is unreachable"
+            problem = (
+                "refused the SASL user name or password" if "SaslAuthenticationFailed" in cause else "is unreachable"
+            )
+            # The client drops the broker's refusal when it arrives together with the hang-up.
+            if "socket disconnected" in cause and self.option(role, "security_protocol").startswith("SASL"):
+                problem = "hung up, so it most likely refused the SASL user name or password"
             raise Unavailable(f"the Kafka broker at {self.settings.bootstrap} {problem}: {cause}") from error
         finally:
             logger.removeHandler(complaint)
@@ -216,6 +220,18 @@ class Reader:
         states = dict(self._consumer._subscription.assignment)
         return {Partition(*p): (position.offset, s.highwater) for p, s in states.items() if (position := s.position)}
 
+    def committed(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        """The group's offsets, where it has any. While a transaction is changing one, Kafka is `Unavailable`."""
+        asked = [TopicPartition(*partition) for partition in partitions]
+        with _translated("read the committed offsets"):
+            found = self._consumer._coordinator.fetch_committed_offsets(asked, timeout_ms=_PATIENCE_MS)
+        return {Partition(*partition): at.offset for partition, at in found.items()}
+
+    def commit(self, offsets: Mapping[Partition, int], seconds: float) -> None:
+        """Blocks for at most `seconds`."""
+        with _translated("commit offsets"):
+            self._consumer.commit(_as_commit(offsets), timeout_ms=seconds * 1000)
+
     def close(self) -> None:
         with suppress(errors.KafkaError):
             self._consumer.close(autocommit=False, timeout_ms=_PATIENCE_MS)
@@ -295,19 +311,13 @@ class Member(Reader):
 
     def rewind(self) -> None:
         """Goes back to the group's committed offsets."""
-        with _translated("read the committed offsets"):
-            assigned = self._consumer.assignment()
-            committed = self._coordinator.fetch_committed_offsets(assigned, timeout_ms=_PATIENCE_MS)
+        assigned = self.assignment()
+        committed = self.committed(assigned)
         for partition in assigned:
             if partition in committed:
-                self._consumer.seek(partition, committed[partition].offset)
+                self._consumer.seek(TopicPartition(*partition), committed[partition])
             else:
-                self._consumer.seek_to_beginning(partition)
-
-    def commit(self, offsets: Mapping[Partition, int], seconds: float) -> None:
-        """Blocks for at most `seconds`."""
-        with _translated("commit offsets"):
-            self._consumer.commit(_as_commit(offsets), timeout_ms=seconds * 1000)
+                self._consumer.seek_to_beginning(TopicPartition(*partition))
 
 
 def _as_commit(offsets: Mapping[Partition, int]) -> dict[Any, Any]:
@@ -317,9 +327,13 @@ def _as_commit(offsets: Mapping[Partition, int]) -> dict[Any, Any]:
 class Writer:
     """Writes records and waits for their acknowledgement. For one thread. After a failure, make a new one."""
 
-    def __init__(self, cluster: Cluster, transactional_id: str | None = None) -> None:
-        """With a transactional id it fences the previous writer of that id, and settles its open transaction."""
-        self._producer = cluster.connect("producer", transactional_id=transactional_id)
+    def __init__(self, cluster: Cluster, transactional_id: str | None = None, limit: int = DEFAULT_SIZE_LIMIT) -> None:
+        """With a transactional id it fences the previous writer of that id, and settles its open transaction.
+
+        `limit` is the least of its topics' size limits, which apply to whole batches. The client fails to split them.
+        """
+        batch_size = min(cluster.option("producer", "batch_size"), limit // 2)
+        self._producer = cluster.connect("producer", transactional_id=transactional_id, batch_size=batch_size)
         self._seconds = cluster.option("producer", "transaction_timeout_ms") / 1000
         self._transactional = transactional_id is not None
         if transactional_id:

@@ -10,6 +10,7 @@ from textsift.daemon.isolation import isolating
 from textsift.daemon.lineup import Lineup
 from textsift.daemon.messages import Post, Rejected, dead_letter, decode_post
 from textsift.daemon.records import Outgoing, Record
+from textsift.daemon.rejections import Rejections
 from textsift.models.engine import Engine, Request
 from textsift.models.verdict import Judgement, to_json
 
@@ -26,6 +27,7 @@ class Judge:
     def __init__(self, lineup: Lineup, routes: Sequence[Route], dead_letters: str, limits: Mapping[str, int]) -> None:
         self._lineup = lineup
         self._routes = {route.input: route for route in routes}
+        self._rejections = Rejections(routes)
         self._dead_letters = dead_letters
         self._limits = limits  # the largest record of each topic
 
@@ -42,6 +44,7 @@ class Judge:
             self._answer(record, post, next(judged)) if isinstance(post, Post) else post
             for record, post in zip(records, decoded, strict=True)
         ]
+        self._rejections.note((o.record.partition.topic, o.reason) for o in outcomes if o.messages)
         stages = engine.seconds
         stages["messages"] = time.perf_counter() - started - sum(stages.values())
         for stage, seconds in stages.items():

@@ -16,6 +16,12 @@ LABELS = Counter(
     "textsift_labels_total", "Labels given, by model and by the verdict's action.", ["model", "label", "action"]
 )
 DEAD_LETTERS = Counter("textsift_dead_letters_total", "Dead letters, by reason.", ["reason"])
+REJECTED = Gauge(
+    "textsift_rejected_ratio",
+    "The share of a route's last 200 records that were rejected.",
+    ["topic"],
+    multiprocess_mode="livemax",
+)
 MISSED = Counter("textsift_missed_offsets_total", "Input offsets that retention deleted before they were read.")
 STAGE_SECONDS = Histogram(
     "textsift_stage_seconds", "Time that a window spends in each stage.", ["stage"], buckets=_SECONDS

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from textsift.daemon.client import Cluster, TooLarge, Writer
+from textsift.daemon.client import Cluster, TooLarge, Unavailable, Writer
 from textsift.daemon.records import Outgoing, Partition
 
 log = logging.getLogger(__name__)
@@ -21,15 +21,18 @@ class Publisher:
         self._id = f"{settings.group}.{settings.instance_id or uuid.uuid4().hex}" if self.transactional else None
         self.limits = cluster.size_limits(topics)
         self._refused: list[Outgoing] = []
-        self._writer = Writer(cluster, self._id)
+        self._failures = 0  # in a row
+        self._writer = Writer(cluster, self._id, min(self.limits.values()))
 
     def publish(self, messages: Sequence[Outgoing], offsets: Mapping[Partition, int], generation: Any) -> None:
         """Blocks until all is acknowledged. After `Unavailable`, call `recover` and read the input again."""
         try:
             self._writer.write(messages, offsets, generation)
-        except TooLarge:
-            self._refused = list(messages)
+        except Unavailable as error:
+            self._failures += 1
+            self._refused = list(messages) if isinstance(error, TooLarge) else []
             raise
+        self._failures = 0
 
     def recover(self) -> None:
         """After this, the failed transaction is settled, and the committed offsets say which way."""
@@ -41,7 +44,8 @@ class Publisher:
                 self.limits[largest.topic] = largest.size * 3 // 4
             log.warning("a record was too large; the limits are now %s", self.limits)
             self._refused = []
-        self._writer = Writer(self._cluster, self._id)
+        # A limit lower than we know of refuses whole batches, so failures in a row make them smaller.
+        self._writer = Writer(self._cluster, self._id, min(self.limits.values()) >> 3 * (self._failures - 1))
 
     def close(self) -> None:
         self._writer.close()

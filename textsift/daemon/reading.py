@@ -9,9 +9,11 @@ from textsift.daemon.records import Partition, Record
 _PATIENCE_SECONDS = 30.0
 
 
-def read_to_end(reader: Reader, topic: str, starts: Mapping[Partition, int] | None = None) -> Iterator[list[Record]]:
+def read_to_end(
+    reader: Reader, topic: str, starts: Mapping[Partition, int] | None = None, only: Partition | None = None
+) -> Iterator[list[Record]]:
     """All that was committed when the call began, and perhaps more. The reader then stands ready to go on."""
-    bounds = reader.bounds(reader.partitions(topic))
+    bounds = reader.bounds([only] if only else reader.partitions(topic))
     reader.assign({p: min(max(first, (starts or {}).get(p, 0)), end) for p, (first, end) in bounds.items()})
     moved, before = time.monotonic(), None
     while True:

@@ -37,14 +37,14 @@ class Learner:
         self._kafka, self._settings, self.bases = cluster.settings, settings, bases
         topics = {name: base for name, base in bases.items() if base.manifest.kind == "topic"}
         self._engine = Engine(topics, [])
+        self._limit = cluster.size_limits([self._kafka.dead_letters])[self._kafka.dead_letters]
         # First fence the last learner. Only then is the state topic's end final.
-        self._writer = stack.enter_context(closing(Writer(cluster, f"{self._kafka.group}.learner")))
+        self._writer = stack.enter_context(closing(Writer(cluster, f"{self._kafka.group}.learner", self._limit)))
         ours = {(name, base.version) for name, base in topics.items()}
         state = read_state(cluster, lambda slot: slot.name == PROGRESS or slot[:2] in ours)
         self._sizes = state.sizes
         self._progress = Progress.model_validate_json(state.whole.get(GROUP_PROGRESS, b"{}"))
         self._courses = {name: self._course(name, base, state.whole) for name, base in topics.items()}
-        self._limit = cluster.size_limits([self._kafka.dead_letters])[self._kafka.dead_letters]
         self._reader = stack.enter_context(closing(Reader(cluster)))
         self._partitions: list[Partition] = []
         self._letters: list[Outgoing] = []

@@ -1,0 +1,164 @@
+"""Every kind of record has the right outcome, among good ones."""
+
+import json
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from textsift.config.settings import Route
+from textsift.daemon.judge import Judge
+from textsift.daemon.lineup import Lineup
+from textsift.daemon.records import Partition, Record
+from textsift.errors import TextsiftError
+from textsift.models.engine import Engine
+from textsift.models.policy import DEFAULT_POLICY
+
+GOOD = b'{"text": "the coach saw that goal"}'
+LIMIT = 5000
+REJECTED = [
+    (b'{"text": "cut of', "invalid_json"),
+    (b"", "invalid_json"),
+    (b"\xff", "invalid_utf8"),
+    (b"[]", "not_an_object"),
+    (b'{"id": 1}', "missing_text"),
+    (b'{"text": 5}', "invalid_text"),
+    (b'{"text": "a", "id": NaN}', "invalid_id"),
+    (b'{"text": "a", "models": "spam"}', "invalid_models"),
+    (b'{"text": "a", "models": ["nope"]}', "unknown_model"),
+    (b'{"text": "a", "x": ' + b"[" * 100_000 + b"]" * 100_000 + b"}", "json_too_deep"),
+    (b"\0\0\0\0\x07\x04hi", "wrong_format"),
+]
+ODD_TEXTS = [
+    "sale \ud83d",
+    "",
+    " \n",
+    "😀🎉",
+    "hi\0claim free cash prize",
+    "!" * 900_000,
+    "哈" * 200_000,
+    "[{" * 99,
+    "goal " * 3000,
+]
+
+
+@pytest.fixture(scope="module")
+def lineup(bundles, shelf):
+    return Lineup({name: shelf.open(folder) for name, folder in bundles.items()}, DEFAULT_POLICY)
+
+
+def judged(lineup, values, **route):
+    judge = Judge(lineup, [Route(**route)], "dead", {"verdicts": LIMIT, "dead": LIMIT})
+    place = Partition("posts", 0)
+    return judge.judge([v if isinstance(v, Record) else Record(place, i, b"k", v) for i, v in enumerate(values)])
+
+
+def among_good(lineup, value):
+    before, outcome, after = judged(lineup, [GOOD, value, GOOD])
+    assert before.judgement.results["topic"]["labels"] == after.judgement.results["topic"]["labels"] == ["sports"]
+    assert all(message.size <= LIMIT for message in outcome.messages)
+    return outcome
+
+
+@pytest.mark.parametrize(
+    ("value", "reason"), [*REJECTED, (b" " * 2_000_001, "record_too_large")], ids=lambda v: str(v)[:20]
+)
+def test_a_bad_record_is_a_dead_letter_with_its_reason(lineup, value, reason):
+    (letter,) = among_good(lineup, value).messages
+    headers = dict(letter.headers)
+    assert (letter.topic, letter.key, headers["textsift.reason"].decode()) == ("dead", b"k", reason)
+    assert headers["textsift.source"] == b"posts:0:1" and headers["textsift.detail"]
+    assert value.startswith(letter.value) and (letter.value != value) == ("textsift.shortened" in headers)
+
+
+def test_a_tombstone_is_skipped(lineup):
+    outcome = among_good(lineup, None)
+    assert (outcome.messages, outcome.reason) == ((), None)
+
+
+@pytest.mark.parametrize("text", ODD_TEXTS, ids=lambda text: ascii(text[:12]))
+def test_an_odd_text_gets_a_verdict_in_utf8(lineup, text):
+    value = b"\xef\xbb\xbf" + json.dumps({"id": text[:6], "text": text}).encode()
+    verdict = json.loads(among_good(lineup, value).messages[0].value.decode())
+    assert (verdict["id"], verdict["truncated"], len(verdict["results"])) == (text[:6], len(text) > 40_000, 3)
+    assert "\0" not in text or verdict["results"]["spam"]["labels"] == ["spam"]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        Record(Partition("posts", 0), 1, None, GOOD, [("h", b"x" * 4700)]),
+        Record(Partition("posts", 0), 1, b"k" * 4800, GOOD),
+        Record(Partition("posts", 0), 1, None, json.dumps({"id": "i" * 4800, "text": "a"}).encode()),
+    ],
+    ids=["headers", "key", "id"],
+)
+def test_a_verdict_that_would_be_too_large_is_a_shortened_dead_letter(lineup, record):
+    outcome = among_good(lineup, record)
+    assert outcome.reason == "verdict_too_large"
+    assert dict(outcome.messages[0].headers).items() >= {
+        ("textsift.source", b"posts:0:1"),
+        ("textsift.shortened", b"true"),
+    }
+
+
+def test_json_behind_a_registry_prefix_is_read_and_other_formats_are_named(lineup):
+    good, avro, bare = judged(lineup, [b"\0\0\0\0\x07" + GOOD, b"\0\0\0\0\x07\x04hi", GOOD], format="registry-json")
+    assert good.judgement and bare.reason == "wrong_format"
+    assert b"Avro or Protobuf" in dict(avro.messages[0].headers)["textsift.detail"]
+
+
+TEXTS = st.text(st.characters(), max_size=600)
+JSON = st.recursive(
+    st.none() | st.floats() | st.integers() | TEXTS, lambda inner: st.lists(inner, max_size=2), max_leaves=3
+)
+POSTS = st.fixed_dictionaries({"text": TEXTS | JSON}, optional={"id": JSON, "models": st.just(["topic"]) | JSON})
+
+
+@given(
+    st.lists(st.binary() | POSTS.map(lambda post: json.dumps(post).encode()), min_size=1, max_size=4),
+    st.sampled_from(["json", "text", "registry-json"]),
+    st.booleans(),
+)
+def test_any_bytes_end_as_a_verdict_or_a_dead_letter(lineup, values, format, explain):
+    for outcome in judged(lineup, values, format=format, explain=explain):
+        (message,) = outcome.messages
+        assert outcome.reason != "model_failed" and message.size <= LIMIT
+        if outcome.judgement:
+            results = json.loads(message.value.decode(), parse_constant=pytest.fail)["results"].values()
+            assert all(0 <= score <= 1 for result in results for score in result["scores"].values())
+
+
+def failing(monkeypatch, error, when):
+    classify = Engine.classify
+
+    def fragile(engine, requests):
+        if when([request.text for request in requests]):
+            raise error
+        return classify(engine, requests)
+
+    monkeypatch.setattr(Engine, "classify", fragile)
+
+
+def test_one_text_that_breaks_a_model_is_isolated_and_never_quoted(lineup, monkeypatch, caplog):
+    failing(monkeypatch, ValueError("poison"), lambda texts: "poison" in texts)
+    outcomes = judged(lineup, [GOOD] * 5 + [b'{"text": "poison"}'] + [GOOD] * 3)
+    assert [outcome.reason for outcome in outcomes] == [None] * 5 + ["model_failed"] + [None] * 3
+    assert "ValueError" in caplog.text and "poison" not in caplog.text
+
+
+def test_out_of_memory_halves_the_batch(lineup, monkeypatch):
+    encoder = lineup.bases["spam"].encoder
+    monkeypatch.setattr(encoder, "batch_tokens", 1024)
+    failing(monkeypatch, torch.OutOfMemoryError(), lambda texts: len(texts) > 3)
+    assert all(outcome.judgement for outcome in judged(lineup, [GOOD] * 6))
+    assert encoder.batch_tokens == 512
+
+
+@pytest.mark.parametrize("error", [RuntimeError("CUDA error: device-side assert"), torch.OutOfMemoryError()])
+def test_a_device_that_does_nothing_condemns_no_record(lineup, monkeypatch, error):
+    monkeypatch.setattr(lineup.bases["spam"].encoder, "batch_tokens", 1024)
+    failing(monkeypatch, error, lambda texts: True)
+    with pytest.raises(TextsiftError, match=r"device may be dead|out of memory"):
+        judged(lineup, [GOOD] * 4)

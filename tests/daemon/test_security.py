@@ -1,0 +1,76 @@
+"""TLS with SASL, against a broker of its own."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+from confluent_kafka.admin import ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
+
+from tests.conftest import HAS_JAVA, need
+from tests.support.brokers import ApacheKafka, free_port
+from tests.support.chaos import MODELS
+from tests.support.workers import Site
+
+PASSWORD = "0071-secret"
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory):
+    """The broker, whose plain listener the test uses, and the options that lead a worker to its other one."""
+    need(HAS_JAVA and shutil.which("openssl"), "Apache Kafka and openssl")
+    folder = tmp_path_factory.mktemp("secured")
+    request = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *request.split(), "-keyout", "key.pem", "-out", "ca.pem"], cwd=folder, check=True)
+    (folder / "store.pem").write_text((folder / "key.pem").read_text() + (folder / "ca.pem").read_text())
+    plain, secure, controller = (f"127.0.0.1:{free_port()}" for _ in range(3))
+    module = "listener.name.sasl_ssl.{}.sasl.jaas.config=org.apache.kafka.common.security.{}LoginModule required {};"
+    settings = [
+        f"listeners=PLAINTEXT://{plain},SASL_SSL://{secure},CONTROLLER://{controller}",
+        f"controller.quorum.voters=1@{controller}",
+        "ssl.keystore.type=PEM",
+        f"ssl.keystore.location={folder / 'store.pem'}",
+        "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512",
+        module.format("plain", "plain.Plain", f'user_worker="{PASSWORD}"'),
+        module.format("scram-sha-512", "scram.Scram", ""),
+    ]
+    kafka = ApacheKafka(folder, settings, int(plain.split(":")[1])).start()
+    try:
+        user = UserScramCredentialUpsertion(
+            "worker", ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096), PASSWORD.encode()
+        )
+        admin = kafka.admin()
+        admin.alter_user_scram_credentials([user])["worker"].result(30)
+        options = {
+            "security_protocol": "SASL_SSL",
+            "ssl_cafile": str(folder / "ca.pem"),
+            "sasl_plain_username": "worker",
+        }
+        yield kafka, secure, options
+    finally:
+        kafka.stop(crash=True)
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
+def test_a_password_from_a_file_works_and_a_wrong_one_is_named(secured, tmp_path, mechanism, caplog):
+    kafka, address, options = secured
+    site, options = Site(kafka, MODELS, tmp_path), options | {"sasl_mechanism": mechanism}
+    (tmp_path / "password").write_text(PASSWORD + "\n")
+    kafka.create(site.posts)
+    kafka.send(site.posts, [{"id": "p", "text": "goal"}])
+    try:
+        wrong = os.environ | {"TEXTSIFT_KAFKA__OPTIONS__SASL_PLAIN_PASSWORD": "not-that-one"}
+        refused = site.process(
+            env=wrong, kafka={"bootstrap": address}, options=options | {"bootstrap_timeout_ms": 4000}
+        )
+        site.thread(
+            kafka={"bootstrap": address, "secret_files": {"sasl_plain_password": tmp_path / "password"}},
+            options=options,
+        )
+        assert [verdict["id"] for verdict in kafka.verdicts(site.verdicts, 1)] == ["p"]
+        assert refused.process.wait(60) == 1
+    finally:
+        site.close()
+    (line,) = refused.last_words().splitlines()
+    assert "refused the SASL user name or password" in line
+    assert "not-that-one" not in line and PASSWORD not in caplog.text
