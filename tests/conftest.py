@@ -17,6 +17,8 @@ settings.load_profile("seeded")
 # The tests' models are tiny, and their workers share the cores with a broker.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+# Most tests compare scores closely, and so take float32. Those of the starters take the default.
+os.environ["TEXTSIFT_WORKER__RUNTIME"] = "torch"
 
 HAS_JAVA = all(map(shutil.which, ("java", "mvn")))
 

@@ -12,7 +12,9 @@ CHINESE_SPAM = "开业大酬宾，全场商品三折起，进店有礼，详情�
 
 @pytest.fixture(scope="module")
 def classifier():
-    return Classifier()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("TEXTSIFT_WORKER__RUNTIME")
+        return Classifier()
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ class Classifier:
         from textsift.models.device import choose_device
         from textsift.models.engine import Engine
 
-        shelf = Shelf(choose_device(settings.worker.device), settings.worker.encoder)
+        shelf = Shelf(choose_device(settings.worker.device), settings.worker.encoder, settings.worker.runtime)
         self._engine = Engine({name: shelf.open(source) for name, source in sources.items()}, policy)
 
     def classify(self, texts: Iterable[str], *, explain: bool = False) -> list[dict[str, Any]]:

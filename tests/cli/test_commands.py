@@ -33,7 +33,9 @@ def test_train_evaluate_classify(tmp_path, encoder_folder):
 
 def test_the_demo_needs_no_java_and_answers_what_is_typed():
     done = textsift(
-        "demo", stdin="[bold]the striker[/bold] scored in the cup final\x1b[2J\n", env=os.environ | {"PATH": ""}
+        "demo",
+        stdin="[bold]the striker[/bold] scored in the cup final\x1b[2J\n",
+        env=os.environ | {"PATH": "", "TEXTSIFT_WORKER__RUNTIME": "int8"},
     )
     assert done.returncode == 0, done.stderr
     assert all(post[:8] in done.stdout for post in POSTS)

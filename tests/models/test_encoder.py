@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -40,6 +42,17 @@ def test_each_family_matches_transformers(family, tmp_path, shelf):
     encoder = shelf.pretrained(str(write_encoder(tmp_path, family)), 6)  # more layers than it has
     encoder.batch_tokens = 12
     assert_matches_transformers(encoder, tmp_path, 2)
+
+
+@pytest.mark.parametrize(("runtime", "least_cosine"), [("onnx", 0.99999), ("int8", 0.98)])
+def test_onnx_runtime_follows_torch_and_a_text_does_not_depend_on_its_batch(runtime, least_cosine, shelf):
+    exact = shelf.pretrained(DEFAULT_NAME, DEFAULT_LAYERS)
+    fast = copy.copy(exact)
+    fast.use(runtime)
+    together = fast.encode(TEXTS)
+    assert F.cosine_similarity(together.values, exact.encode(TEXTS).values).min() > least_cosine
+    alone = torch.cat([fast.encode([text]).means for text in TEXTS])
+    assert F.cosine_similarity(alone, together.means).min() > 0.999
 
 
 def test_the_variable_length_path_hands_the_kernel_the_right_bounds(monkeypatch):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -5,6 +7,7 @@ from tests.models.test_encoder import DEVICES
 from tests.support.data import FILLER, examples
 from textsift.models.bundle import Shelf
 from textsift.models.engine import Engine, Request
+from textsift.models.memo import Memo
 from textsift.models.policy import DEFAULT_POLICY, Rule
 from textsift.models.text.pieces import MAX_CHARACTERS
 
@@ -53,6 +56,30 @@ def test_three_models_and_repeated_texts_share_one_encoder_pass(engine, monkeypa
 def test_the_strictest_action_reached_wins(engine, policy, action):
     engine.policy = policy
     assert engine.classify([Request("today the coach saw that goal with some referee", ALL)])[0].action == action
+
+
+def test_a_repeated_text_is_not_encoded_again_until_its_model_changes(engine, monkeypatch):
+    engine.memo, encoder = Memo(6), engine.bundles["spam"].encoder
+    passes, encode = [], encoder.encode_tokens
+    monkeypatch.setattr(encoder, "encode_tokens", lambda tokens: passes.append(len(tokens.lengths)) or encode(tokens))
+    first, again = (engine.classify([Request(text, ALL)]) for text in ("free prize 111", "FREE prize 222"))
+    assert first == again and passes == [1]
+    assert "reasons" in engine.classify([Request("free prize 111", ALL, explain=True)])[0].results["spam"]
+    engine.bundles["topic"] = replace(engine.bundles["topic"], version="newer")
+    (later,) = engine.classify([Request("free prize 111", ALL)])
+    assert later.results["topic"]["model"] == "newer" and "reasons" not in later.results["spam"]
+    engine.classify([Request(text, ALL) for text in ("goal", "pasta")])  # which fill it
+    engine.classify([Request("free prize 111", ["spam"])])
+    assert passes == [1, 1, 1, 2, 1]
+
+
+def test_certain_spam_skips_the_other_models(engine):
+    engine.memo, texts = Memo(99), ["claim free cash prize", "the coach saw that goal"]
+    for _ in range(2):  # the second time, every model's result is remembered
+        spam, ham = engine.classify([Request(text, ALL, certain_spam=0.9) for text in texts])
+        assert (list(spam.results), spam.action, list(ham.results)) == (["spam"], "block", ALL)
+        assert ham.results["topic"]["labels"] == ["sports"]
+        engine.classify([Request(text, ALL) for text in texts])
 
 
 def test_a_text_over_the_cap_is_truncated_and_reviewed(engine):

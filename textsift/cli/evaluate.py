@@ -47,7 +47,7 @@ def evaluate(
     from textsift.train.reading import Reader
     from textsift.train.report import report as page
 
-    opened = Shelf(choose_device(worker.device), worker.encoder).open(bundle)
+    opened = Shelf(choose_device(worker.device), worker.encoder, worker.runtime).open(bundle)
     prediction = predict(opened.model, Reader(opened.encoder, cache), examples)
     scores = {"model": digest, "kind": manifest.kind} | measure(labels, many, examples, prediction)
     scores["mistakes"] = worst_mistakes(labels, examples, prediction, _MISTAKES)

@@ -1,8 +1,14 @@
 """What reaches a person's terminal: logs, and other people's text."""
 
 import logging
+import os
 import re
-from collections.abc import Iterable, Sequence
+import sys
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import NoReturn
+
+from textsift.errors import TextsiftError
 
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _STYLES = {"review": "yellow", "block": "bold red"}
@@ -19,6 +25,25 @@ def start_logging() -> None:
     # kafka-python logs every retry, and below that level whole records. We report what comes of it.
     logging.getLogger("kafka").setLevel(logging.WARNING)
     logging.getLogger("kafka").propagate = False
+
+
+def conclude(work: Callable[[], object]) -> NoReturn:
+    """Does a process's work, and ends it with the right exit code. A failure that a user can act on is one line."""
+    start_logging()
+    code = 0
+    try:
+        work()
+    except SystemExit as stop:
+        code = int(stop.code or 0)
+    except (TextsiftError, OSError) as error:
+        print(f"textsift: {printable(str(error))}", file=sys.stderr)
+        code = getattr(error, "exit_code", 1)
+    if threading.active_count() > 1:
+        # A thread may be inside torch, which aborts the process if Python shuts down under it.
+        logging.shutdown()
+        sys.stdout.flush()
+        os._exit(code)
+    sys.exit(code)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -47,6 +47,9 @@ class HttpSettings(Section):
 class WorkerSettings(Section):
     device: str = "auto"
     encoder: str | None = None
+    processes: Annotated[int, Field(ge=1, le=256)] | Literal["auto"] = 1
+    runtime: Literal["int8", "onnx", "torch"] = "int8"
+    cached_results: int = Field(30_000, ge=0)
     window_tokens: int | None = Field(None, ge=1)
     buffer_bytes: int = Field(8_000_000, ge=1)
     stall_seconds: float = Field(120, gt=0)
@@ -70,6 +73,7 @@ class Route(Section):
     models: list[str] = []  # all of them
     output: Topic = "verdicts"
     explain: bool = False
+    certain_spam: Share | None = None
     halt_above: Share | None = None
 
 

@@ -35,9 +35,10 @@ class Judge:
         started, engine = time.perf_counter(), self._lineup.engine
         decoded = [self._decode(record, engine) for record in records]
         requests = [
-            Request(post.text, post.models, self._routes[record.partition.topic].explain)
+            Request(post.text, post.models, route.explain, route.certain_spam)
             for record, post in zip(records, decoded, strict=True)
             if isinstance(post, Post)
+            for route in [self._routes[record.partition.topic]]
         ]
         judged = iter(isolating(engine, engine.classify, requests))
         outcomes = [
@@ -50,6 +51,10 @@ class Judge:
         for stage, seconds in stages.items():
             metrics.STAGE_SECONDS.labels(stage).observe(seconds)
         stages.clear()
+        if memo := engine.memo:
+            metrics.CACHE.labels("hit").inc(memo.hits)
+            metrics.CACHE.labels("miss").inc(memo.misses)
+            memo.hits = memo.misses = 0
         return outcomes
 
     def _decode(self, record: Record, engine: Engine) -> Post | Outcome:

@@ -8,6 +8,7 @@ from textsift.daemon import metrics
 from textsift.daemon.learning.snapshots import Snapshot
 from textsift.models.bundle import Bundle
 from textsift.models.engine import Engine
+from textsift.models.memo import Memo
 from textsift.models.policy import Rule
 from textsift.models.topic.model import TopicModel
 from textsift.models.topic.online import network_of
@@ -16,8 +17,9 @@ from textsift.models.topic.online import network_of
 class Lineup:
     """Any thread may change it. The judge takes `engine` once for each window, so a window has one set of models."""
 
-    def __init__(self, bases: Mapping[str, Bundle], policy: Sequence[Rule]) -> None:
+    def __init__(self, bases: Mapping[str, Bundle], policy: Sequence[Rule], cached_results: int = 0) -> None:
         self._lock = threading.Lock()
+        self._cached_results = cached_results
         self._snapshots: dict[tuple[str, str], Snapshot] = {}  # by model and base bundle
         self._shown: set[tuple[str, str, str]] = set()
         self.change(bases, policy)
@@ -25,6 +27,7 @@ class Lineup:
     def change(self, bases: Mapping[str, Bundle], policy: Sequence[Rule]) -> None:
         with self._lock:
             self.bases, self._policy = bases, policy
+            self._memo = Memo(self._cached_results) if self._cached_results else None
             self._build()
 
     def learned(self, model: str, base: str, snapshot: Snapshot | None) -> None:
@@ -51,4 +54,4 @@ class Lineup:
         for labels in self._shown | shown:
             metrics.MODEL.labels(*labels).set(labels in shown)
         self._shown = shown
-        self.engine = Engine(bundles, self._policy)
+        self.engine = Engine(bundles, self._policy, self._memo)

@@ -22,6 +22,7 @@ REJECTED = Gauge(
     ["topic"],
     multiprocess_mode="livemax",
 )
+CACHE = Counter("textsift_cache_lookups_total", "Results looked for among those of repeated texts.", ["outcome"])
 MISSED = Counter("textsift_missed_offsets_total", "Input offsets that retention deleted before they were read.")
 STAGE_SECONDS = Histogram(
     "textsift_stage_seconds", "Time that a window spends in each stage.", ["stage"], buckets=_SECONDS

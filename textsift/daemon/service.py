@@ -23,14 +23,14 @@ log = logging.getLogger(__name__)
 _WINDOW_TOKENS = {"cpu": 4096, "cuda": 65_536}
 
 
-def serve(settings: Settings, health: Health, started: Callable[[], None] = lambda: None) -> None:
+def serve(settings: Settings, health: Health, started: Callable[[], None] = lambda: None, http: bool = True) -> None:
     """Until `health.stopping` is set. What is quick to check comes before torch, so that mistakes show at once."""
     kafka, manifests = settings.kafka, manifests_of(settings.models)
     policy = policy_for(settings.rules, manifests)
     learning = settings.learning.enabled and any(manifest.kind == "topic" for manifest in manifests.values())
     cluster = Cluster(kafka)
     with ExitStack() as stack:
-        address = stack.enter_context(serving(settings.http, health))
+        address = stack.enter_context(serving(settings.http, health)) if http else None
         cluster.ensure_topics(own_topics(settings, learning))
 
         from textsift.daemon.judge import Judge
@@ -40,10 +40,13 @@ def serve(settings: Settings, health: Health, started: Callable[[], None] = lamb
         from textsift.models.bundle import Shelf
         from textsift.models.device import choose_device
 
-        shelf = Shelf(choose_device(settings.worker.device), settings.worker.encoder)
-        lineup = Lineup({name: shelf.open(source) for name, source in settings.models.items()}, policy)
+        shelf = Shelf(choose_device(settings.worker.device), settings.worker.encoder, settings.worker.runtime)
+        lineup = Lineup(
+            {name: shelf.open(source) for name, source in settings.models.items()},
+            policy,
+            settings.worker.cached_results,
+        )
         lineup.engine.try_out()
-        lineup.engine.seconds.clear()
         started()
         if learning:
             _start_learning(settings, cluster, lineup, health, stack)
@@ -53,7 +56,7 @@ def serve(settings: Settings, health: Health, started: Callable[[], None] = lamb
         member = Member(cluster, kafka.group, inputs, group_instance_id=kafka.instance_id)
         judge = Judge(lineup, settings.routes, kafka.dead_letters, publisher.limits)
         window_tokens = settings.worker.window_tokens or _WINDOW_TOKENS[shelf.device.type]
-        log.info("reading %s as group %s; metrics at %s/metrics", ", ".join(inputs), kafka.group, address)
+        log.info("reading %s as group %s%s", ", ".join(inputs), kafka.group, f"; metrics at {address}/metrics" * http)
         Worker(
             member, judge, publisher, Tally(inputs, lineup), health, window_tokens, settings.worker.buffer_bytes
         ).run()

@@ -40,7 +40,8 @@ class Bundle:
 class Shelf:
     """Opens bundles on one device. Those that name the same encoder get the very same one, and so share a pass."""
 
-    def __init__(self, device: torch.device, encoder_folder: str | None = None) -> None:
+    def __init__(self, device: torch.device, encoder_folder: str | None = None, runtime: str = "torch") -> None:
+        self._runtime = runtime
         self.device = device
         self._folder = encoder_folder
         self._encoders: dict[tuple[str, int | None], Encoder] = {}
@@ -69,6 +70,8 @@ class Shelf:
             raise UsageError(f"the bundle {folder} is damaged: its manifest does not fit its files: {cause}") from error
         model.thresholds = manifest.thresholds
         encoder = self._encoder_for(manifest.encoder, folder) if manifest.encoder else None
+        if encoder:
+            encoder.use(self._runtime)
         return Bundle(model.to(self.device).eval().requires_grad_(False), encoder, manifest, digest)
 
     def _encoder_for(self, entry: EncoderEntry, folder: Path) -> Encoder:

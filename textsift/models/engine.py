@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import torch
@@ -12,13 +13,15 @@ import torch
 from textsift.models.batch import Batch, Floats, pieces_of
 from textsift.models.bundle import Bundle
 from textsift.models.encoder.encoder import Encoder, Packed
-from textsift.models.model import Prediction
+from textsift.models.memo import Memo
 from textsift.models.policy import REVIEW, Rule, strictness
 from textsift.models.reasons import reasons
 from textsift.models.text.normalise import normalise, trace
 from textsift.models.text.pieces import capped
 from textsift.models.topic.model import TopicModel
 from textsift.models.verdict import Judgement, Result
+
+Answer = tuple[int, Result]  # with the strictness that the policy gives it
 
 MOST_SCORES = 20
 _SMALLEST_BATCH = 128  # tokens
@@ -29,13 +32,16 @@ class Request:
     text: str
     models: Collection[str]
     explain: bool = False
+    certain_spam: float | None = None  # a spam score from which the other models are skipped
 
 
 class Engine:
-    def __init__(self, bundles: Mapping[str, Bundle], policy: Sequence[Rule]) -> None:
+    def __init__(self, bundles: Mapping[str, Bundle], policy: Sequence[Rule], memo: Memo | None = None) -> None:
         self.bundles = dict(bundles)
         self.policy = policy
+        self.memo = memo  # it must have been filled under the same policy
         self.seconds: defaultdict[str, float] = defaultdict(float)  # by stage, until the caller clears it
+        self._filters = [name for name, bundle in self.bundles.items() if bundle.model.kind == "spam"]
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:
@@ -48,24 +54,53 @@ class Engine:
         with self._stage("normalise"):
             read = [capped(request.text) for request in requests]
             texts = [normalise(text) for text in read]
-        truncated = [len(text) < len(request.text) for text, request in zip(read, requests, strict=True)]
-        judgements = [Judgement(REVIEW * cut, cut) for cut in truncated]
-        rows = {name: [i for i, request in enumerate(requests) if name in request.models] for name in self.bundles}
-        for name, batch in self.batches(
-            {name: [texts[i] for i in some] for name, some in rows.items() if some}
-        ).items():
-            with self._stage(self.bundles[name].model.kind):
-                prediction = self.bundles[name].model.predict(batch)
-            with self._stage("results"):
-                self._record(name, prediction, [judgements[i] for i in rows[name]])
-            if asked := {at: i for at, i in enumerate(rows[name]) if requests[i].explain}:
+            digests = [Memo.digest(text) for text in texts] if self.memo else []
+        found: list[dict[str, Answer]] = [{} for _ in requests]
+
+        def wanted(name: str, i: int) -> bool:
+            return name in requests[i].models and (
+                name in self._filters or not self._is_certain_spam(requests[i], found[i])
+            )
+
+        rows: dict[str, list[int]] = {}
+        for name in dict.fromkeys([*self._filters, *self.bundles]):  # the filters first, as they may spare the rest
+            for i, request in enumerate(requests):
+                if wanted(name, i):
+                    memo = None if request.explain else self.memo
+                    if memo and (answer := memo.get((name, self.bundles[name].version, digests[i]))):
+                        found[i][name] = answer
+                    else:
+                        rows.setdefault(name, []).append(i)
+        for name, batch in self.batches({name: [texts[i] for i in some] for name, some in rows.items()}).items():
+            if not (kept := {at: i for at, i in enumerate(rows[name]) if wanted(name, i)}):
+                continue
+            batch = batch if len(kept) == len(batch) else batch.take(list(kept))
+            for i, answer in zip(kept.values(), self._answers(name, batch), strict=True):
+                found[i][name] = answer
+                if self.memo and not requests[i].explain:
+                    self.memo.put((name, self.bundles[name].version, digests[i]), *answer)
+            if asked := {at: (read[i], found[i][name][1]) for at, i in enumerate(kept.values()) if requests[i].explain}:
                 with self._stage("explain"):
-                    self._explain(name, batch, {at: (read[i], judgements[i].results[name]) for at, i in asked.items()})
+                    self._explain(name, batch, asked)
+        judgements = []
+        for i, answers in enumerate(found):
+            names = [name for name in self.bundles if name in answers and wanted(name, i)]
+            truncated = len(read[i]) < len(requests[i].text)
+            level = max([REVIEW * truncated, *(answers[name][0] for name in names)])
+            judgements.append(Judgement(level, truncated, {name: answers[name][1] for name in names}))
         return judgements
+
+    def _is_certain_spam(self, request: Request, answers: Mapping[str, Answer]) -> bool:
+        least = request.certain_spam
+        return least is not None and any(
+            answers[name][1]["scores"].get("spam", 0) >= least for name in self._filters if name in answers
+        )
 
     def try_out(self) -> None:
         """Runs every model once. It warms them up, and raises if they cannot work."""
-        self.classify([Request("A short text that every model can read. 一句普通的话。", list(self.bundles))])
+        Engine(self.bundles, self.policy).classify(
+            [Request("A short text to read. 一句普通的话。", list(self.bundles))]
+        )
 
     def features(self, name: str, texts: Sequence[str]) -> Floats:
         """[texts, inputs] what a topic model's network sees of each."""
@@ -107,24 +142,27 @@ class Engine:
                 batches[name] = Batch(texts[name], spans[name], mine)
         return batches
 
-    def _record(self, name: str, prediction: Prediction, judgements: Sequence[Judgement]) -> None:
+    def _answers(self, name: str, batch: Batch) -> list[Answer]:
         bundle = self.bundles[name]
+        with self._stage(bundle.model.kind):
+            prediction = bundle.model.predict(batch)
         if not np.isfinite(prediction.scores).all():
             raise FloatingPointError(f"the model {name} gave a score that is not a number")
-        labels = bundle.model.labels
-        scores = prediction.scores.astype(np.float64).round(4)
-        order = np.argsort(-scores, axis=1, kind="stable")
-        levels = strictness(self.policy, name, labels, scores).tolist()
-        best = np.take_along_axis(scores, order[:, :MOST_SCORES], 1).tolist()
-        chosen = np.take_along_axis(prediction.chosen, order, 1).tolist()
-        names = np.array(labels, object)[order].tolist()
-        for judgement, level, ranked, values, flags in zip(judgements, levels, names, best, chosen, strict=True):
-            judgement.strictness = max(judgement.strictness, level)
-            judgement.results[name] = {
-                "labels": [label for label, flag in zip(ranked, flags, strict=True) if flag],
-                "scores": dict(zip(ranked, values, strict=False)),
-                "model": bundle.version,
-            }
+        with self._stage("results"):
+            labels = bundle.model.labels
+            scores = prediction.scores.astype(np.float64).round(4)
+            order = np.argsort(-scores, axis=1, kind="stable")
+            best = np.take_along_axis(scores, order[:, :MOST_SCORES], 1).tolist()
+            chosen = np.take_along_axis(prediction.chosen, order, 1).tolist()
+            results = [
+                Result(
+                    labels=list(compress(ranked, flags)),
+                    scores=dict(zip(ranked, values, strict=False)),
+                    model=bundle.version,
+                )
+                for ranked, values, flags in zip(np.array(labels, object)[order].tolist(), best, chosen, strict=True)
+            ]
+            return list(zip(strictness(self.policy, name, labels, scores).tolist(), results, strict=True))
 
     def _explain(self, name: str, batch: Batch, asked: Mapping[int, tuple[str, Result]]) -> None:
         """Adds reasons to the results of some rows of the batch, given with their original texts."""

@@ -16,7 +16,8 @@ class StateCache:
     def __init__(self, folder: Path, encoder: Encoder) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self._encoder = encoder
-        self._db = sqlite3.connect(folder / f"{encoder.fingerprint}.sqlite", timeout=120)
+        name = encoder.fingerprint + "-int8" * (encoder.runtime == "int8")
+        self._db = sqlite3.connect(folder / f"{name}.sqlite", timeout=120)
         self._db.executescript(
             "pragma synchronous = off; create table if not exists states (key blob primary key, value blob)"
         )

@@ -1,6 +1,6 @@
 """Pieces of text in, token states out, in batches that keep to a token budget."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -15,7 +15,7 @@ from textsift.models.encoder.pretrained import fingerprint
 from textsift.models.text.normalise import Span
 
 # On a CPU a batch's activations should stay in cache; a GPU wants far more work for each launch.
-BATCH_TOKENS = {"cpu": 1024, "cuda": 32_768}
+BATCH_TOKENS = {"cpu": 512, "cuda": 32_768}
 
 
 def ranges(starts: Tensor, lengths: Tensor) -> Tensor:
@@ -67,9 +67,18 @@ class Encoder:
         self.device = device
         self.network = network.to(device, torch.float16) if device.type == "cuda" else network
         self.batch_tokens = BATCH_TOKENS[device.type]
+        self._run: Callable[[Tensor, Tensor], Tensor] = self.network
+        self.runtime = "torch"
         self.tokenizer = tokenizer
         tokenizer.no_padding()
         tokenizer.enable_truncation(network.shape.positions)
+
+    def use(self, runtime: str) -> None:
+        """On a CPU, moves to `onnx`, or to `int8` on ONNX Runtime."""
+        if self.device.type == "cpu" and runtime not in ("torch", self.runtime):
+            from textsift.models.encoder.onnx import OnnxBert
+
+            self._run, self.runtime = OnnxBert(self.network, int8=runtime == "int8"), runtime
 
     @property
     def width(self) -> int:
@@ -93,5 +102,5 @@ class Encoder:
         for batch in plan_batches(tokens.lengths.tolist(), self.batch_tokens):
             lengths = tokens.lengths[batch]
             places = ranges(tokens.starts[batch], lengths)
-            states[places.to(self.device)] = self.network(tokens.values[places], lengths)
+            states[places.to(self.device)] = self._run(tokens.values[places], lengths)
         return Packed(states, tokens.lengths)

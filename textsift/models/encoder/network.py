@@ -49,16 +49,19 @@ class Bert(nn.Module):
         self.norm = nn.LayerNorm(shape.width, shape.epsilon)
         self.layers = nn.ModuleList(Layer(shape) for _ in range(shape.layers))
 
+    def embed(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        device = self.norm.weight.device
+        places = torch.arange(len(ids)) - (lengths.cumsum(0) - lengths).repeat_interleave(lengths)
+        return self.norm(self.words(ids.to(device)) + self.places(places.to(device)))
+
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """[tokens] ids and [texts] lengths, both on the CPU, to [tokens, width] states on the network's device."""
         weight = self.norm.weight
-        starts = lengths.cumsum(0) - lengths
-        places = torch.arange(len(ids)) - starts.repeat_interleave(lengths)
         if weight.is_cuda and weight.dtype == torch.float16:
             attend = variable_length_attention(lengths, weight.device)
         else:
             attend = padded_attention(lengths, weight.device)
-        x: Tensor = self.norm(self.words(ids.to(weight.device)) + self.places(places.to(weight.device)))
+        x = self.embed(ids, lengths)
         for layer in self.layers:
             x = layer(x, attend)
         return x

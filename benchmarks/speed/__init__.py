@@ -1,0 +1,1 @@
+"""Measures speed from Kafka to Kafka, beside two baselines. See docs/speed.md."""

@@ -1,0 +1,117 @@
+import argparse
+import random
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.corpora import read
+from benchmarks.speed.agreement import agreement
+from benchmarks.speed.race import Race
+from benchmarks.tables import publish
+from tests.support.brokers import ApacheKafka
+from textsift.config.settings import WorkerSettings
+from textsift.daemon.supervisor import cores
+from textsift.models.bundle import Shelf
+from textsift.models.device import choose_device
+from textsift.models.text.normalise import normalise
+
+CORPORA = ("goemotions-en", "gab-en", "sms-en", "tweets-en", "cold-zh", "sms-zh", "toutiao-zh")
+STAGES = ("messages", "normalise", "tokenize", "encode", "spam", "labels", "topic", "results", "publish")
+
+parser = argparse.ArgumentParser(description="Measure speed from Kafka to Kafka, into docs/speed.md.")
+parser.add_argument("corpora", type=Path)
+parser.add_argument("--device", default="auto")
+parser.add_argument("--posts", type=int, default=2000, help="in the backlog that each contender works off")
+parser.add_argument("--workers", type=int, default=cores())
+parser.add_argument("--rate", type=float, help="posts a second, for latency (default: a fifth of each one's capacity)")
+parser.add_argument("--cache", type=Path, help="keeps the float32 encoder's output here, for the next run")
+parser.add_argument("--only", nargs="+", choices=["race", "agreement"], default=["race", "agreement"])
+arguments = parser.parse_args()
+device = choose_device(arguments.device)
+
+
+def distinct_posts() -> list[str]:
+    """No two are the same even when normalised, so no cache can help."""
+    texts = [row["text"] for corpus in CORPORA for row in read(arguments.corpora, corpus, "train", 3 * arguments.posts)]
+    distinct = list({normalise(text): text for text in texts if len(text.encode()) <= 480}.values())
+    random.Random(0).shuffle(distinct)
+    return distinct
+
+
+def ceiling(texts: list[str]) -> tuple[float, float]:
+    """Our encoder's posts a second on tokens prepared in advance, and the posts' mean tokens."""
+    encoder = Shelf(device, runtime=WorkerSettings().runtime).open("starter:spam").encoder
+    assert encoder
+    tokens = encoder.tokenize([normalise(text) for text in texts])
+    encoder.encode(texts[:64])
+    started = time.perf_counter()
+    encoder.encode_tokens(tokens).values[-1].cpu()
+    return len(texts) / (time.perf_counter() - started), float(tokens.lengths.float().mean())
+
+
+def extras(race: Race, worker: Any, backlog: list[str], rest: list[str], seconds: float) -> None:
+    """What only our worker is measured for."""
+    stages = [
+        worker.metric("textsift_stage_seconds_sum", stage=s) / worker.metric("textsift_verdicts_total") for s in STAGES
+    ]
+    publish("speed.md", f"{device.type} stages", ["", *STAGES], [["µs a post", *(round(1e6 * s) for s in stages)]])
+    tenth = race.time(rest[-len(backlog) // 10 :])[0]
+    short, long = (
+        race.time([" ".join(rest[-1 - i * n : -1 - (i + 1) * n : -1]) for i in range(4)])[0] for n in (10, 100)
+    )
+    rows = [
+        ("from start to ready", f"{race.ready_seconds:.1f} s"),
+        ("ten times the backlog", f"{seconds / tenth:.1f} times the time"),
+        ("ten times the text length", f"{long / short:.1f} times the time"),
+        (
+            "the same backlog again, from the cache of repeated texts",
+            f"{len(backlog) / race.time(backlog)[0]:,.0f} verdicts/s",
+        ),
+    ]
+    publish("speed.md", f"{device.type} extras", ["one process", ""], rows)
+
+
+def races() -> None:
+    posts = distinct_posts()
+    backlog, rest = posts[: arguments.posts], posts[arguments.posts :]
+    contenders = {
+        "plain loop": ("plain", 1),
+        "tuned peer": ("peer", 1),
+        "textsift": ("textsift", 1),
+        f"textsift --workers {arguments.workers}": ("textsift", arguments.workers),
+    }
+    rows: list[Any] = []
+    speeds = []
+    with tempfile.TemporaryDirectory() as folder:
+        kafka = ApacheKafka(Path(folder)).start()
+        try:
+            for name, (contender, workers) in contenders.items():
+                race = Race(kafka, Path(folder), 2 * arguments.workers)
+                with race.running(contender, str(device), workers) as worker:
+                    seconds = race.time(backlog)[0]
+                    speeds.append(len(backlog) / seconds)
+                    rate = arguments.rate or speeds[-1] / 5
+                    if name == "textsift":
+                        extras(race, worker, backlog, rest, seconds)
+                    waits = np.percentile(race.time(rest[: int(10 * rate)], rate)[1], [50, 99]) * 1000
+                    rows.append(
+                        (name, speeds[-1], round(rate), *(round(wait) for wait in waits), race.peak_megabytes())
+                    )
+        finally:
+            kafka.stop(crash=True)
+    most, tokens = ceiling(backlog)
+    rows.append((f"ceiling: the encoder alone, {tokens:.0f} tokens a post", most, "", "", "", ""))
+    table = [
+        (name, round(speed), *(f"{speed / other:.2f}" for other in speeds[:2]), *more) for name, speed, *more in rows
+    ]
+    headings = ["", "verdicts/s", "× plain", "× peer", "latency at, /s", "p50, ms", "p99, ms", "peak MB a process"]
+    publish("speed.md", f"{device.type} race", headings, table)
+
+
+if "race" in arguments.only:
+    races()
+if "agreement" in arguments.only:
+    agreement(arguments.corpora, device, arguments.cache, f"{device.type} agreement")

@@ -1,0 +1,88 @@
+"""What a team would write instead. Both run our three models, on an encoder of the same depth.
+
+python -m benchmarks.speed.baselines plain|peer BOOTSTRAP GROUP INPUT OUTPUT DEVICE
+"""
+
+import json
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import confluent_kafka
+import kafka
+import torch
+from transformers import AutoModel
+
+from textsift.config.settings import STARTERS
+from textsift.models.bundle import Shelf
+from textsift.models.device import choose_device
+from textsift.models.encoder.encoder import Packed
+from textsift.models.encoder.network import padding
+from textsift.models.encoder.pretrained import DEFAULT_LAYERS, DEFAULT_NAME
+from textsift.models.engine import Engine, Request
+from textsift.models.policy import DEFAULT_POLICY
+
+Judge = Callable[[Sequence[bytes]], list[bytes]]
+
+
+def through_transformers(device: torch.device, dtype: torch.dtype, size: int, sort: bool) -> Callable[[Packed], Packed]:
+    model = AutoModel.from_pretrained(DEFAULT_NAME, num_hidden_layers=DEFAULT_LAYERS, dtype=dtype).to(device).eval()
+
+    @torch.no_grad()
+    def encode(tokens: Packed) -> Packed:
+        order = tokens.lengths.argsort() if sort else torch.arange(len(tokens.lengths))
+        states = []
+        for some in map(tokens.take, order.split(size)):
+            index, mask = padding(some.lengths)
+            states.append(model(some.values[index].to(device), mask.to(device)).last_hidden_state[mask.to(device)])
+        return Packed(torch.cat(states), tokens.lengths[order]).take(order.argsort())
+
+    return encode
+
+
+def judge_for(which: str, device: torch.device) -> Judge:
+    """On a CPU the peer gets our own fused float32 graph for ONNX Runtime, which is no slower than an exported one."""
+    on_onnx = which == "peer" and device.type == "cpu"
+    shelf = Shelf(device, runtime="onnx" if on_onnx else "torch")
+    engine = Engine({name: shelf.open(source) for name, source in STARTERS.items()}, DEFAULT_POLICY)
+    if not on_onnx:
+        settings = (torch.float32, 32, False) if which == "plain" else (torch.float16, 256, True)
+        vars(engine.bundles["spam"].encoder)["encode_tokens"] = through_transformers(device, *settings)
+    engine.try_out()
+
+    def judge(values: Sequence[bytes]) -> list[bytes]:
+        posts = [json.loads(value) for value in values]
+        judgements = engine.classify([Request(post["text"], STARTERS) for post in posts])
+        return [json.dumps(j.verdict(post["id"])).encode() for post, j in zip(posts, judgements, strict=True)]
+
+    return judge
+
+
+def plain(judge: Judge, bootstrap: str, group: str, source: str, target: str) -> None:
+    options: dict[str, Any] = {"group_id": group, "enable_auto_commit": False, "auto_offset_reset": "earliest"}
+    consumer = kafka.KafkaConsumer(source, bootstrap_servers=bootstrap, **options)
+    producer = kafka.KafkaProducer(bootstrap_servers=bootstrap)
+    while True:
+        if values := [record.value for records in consumer.poll(5000, 32).values() for record in records]:
+            for verdict in judge(values):
+                producer.send(target, verdict)
+            producer.flush()
+            consumer.commit()
+
+
+def peer(judge: Judge, bootstrap: str, group: str, source: str, target: str) -> None:
+    options: dict[str, Any] = {"group.id": group, "enable.auto.commit": False, "auto.offset.reset": "earliest"}
+    consumer = confluent_kafka.Consumer({"bootstrap.servers": bootstrap} | options)
+    producer = confluent_kafka.Producer({"bootstrap.servers": bootstrap, "enable.idempotence": True})
+    consumer.subscribe([source])
+    while True:
+        if values := [message.value() or b"" for message in consumer.consume(512, 0.01) if not message.error()]:
+            for verdict in judge(values):
+                producer.produce(target, verdict)
+            producer.flush()
+            consumer.commit(asynchronous=True)
+
+
+if __name__ == "__main__":
+    which, *places, device = sys.argv[1:]
+    {"plain": plain, "peer": peer}[which](judge_for(which, choose_device(device)), *places)

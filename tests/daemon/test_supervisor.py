@@ -1,0 +1,44 @@
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.support.brokers import until
+from tests.support.chaos import MODELS
+
+pytestmark = [
+    pytest.mark.usefixtures("apache_kafka"),
+    pytest.mark.skipif(not Path("/proc").is_dir(), reason="reads /proc"),
+]
+
+
+def children(pid):
+    pids = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return {int(child) for child in pids if b"spawn_main" in Path(f"/proc/{child}/cmdline").read_bytes()}
+
+
+def test_workers_are_restarted_and_shown_as_one(site):
+    site.models = {name: str(folder) for name, folder in MODELS.items()}
+    site.broker.create(site.posts, 1)
+    worker = site.process(["--workers", "2"], kafka={"instance_id": "host"}).ready()
+    assert "2 workers for 1 input partitions" in worker.last_words()
+    site.broker.send(site.posts, [{"text": "goal"}] * 30)
+    site.caught_up()
+    first = children(worker.process.pid)
+    for pid in first:
+        os.kill(pid, signal.SIGKILL)
+    until(lambda: worker.get("/readyz")[0] == 503)
+    site.broker.send(site.posts, [{"text": "goal"}] * 12)
+    site.caught_up()
+    second = children(worker.ready().process.pid)
+    assert len(first) == len(second) == 2 and not first & second
+    assert worker.metric("textsift_verdicts_total") == 42  # the dead workers' counts stay
+    assert worker.stop() == 0
+    assert not any(Path(f"/proc/{pid}").exists() for pid in second)
+
+
+def test_a_mistake_in_a_worker_ends_them_all(site):
+    worker = site.process(["--workers", "2", "--model", "spam=nowhere"])
+    assert worker.process.wait(60) == 2
+    assert "nowhere is not a bundle" in worker.last_words() and "Traceback" not in worker.last_words()

@@ -1,0 +1,141 @@
+"""Runs several workers on one host, and shows them to the outside as one."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from prometheus_client import CollectorRegistry, generate_latest, multiprocess
+
+from textsift.config.settings import Settings
+from textsift.daemon.client import Cluster
+from textsift.daemon.http import serving
+from textsift.errors import TextsiftError, UsageError
+
+log = logging.getLogger(__name__)
+
+# Runs worker number so-and-so in a new process, and has it call `report` on the connection.
+Target = Callable[[int, Connection], None]
+
+_REPORT_SECONDS = 0.25
+_STOP_SECONDS = 9.5
+_SILENT_SECONDS = 30.0
+_MOST_FAILED_STARTS = 5  # in a row
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def report(connection: Connection, probe: Callable[[], tuple[str | None, str | None]]) -> None:
+    """In a worker: keeps telling the supervisor why it is unhealthy and why unready, and stops if that is gone."""
+
+    def repeat() -> None:
+        with suppress(OSError):
+            while True:
+                connection.send(probe())
+                time.sleep(_REPORT_SECONDS)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=repeat, name="report", daemon=True).start()
+
+
+class Child:
+    def __init__(self, number: int, target: Target, failed_starts: int = 0) -> None:
+        context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
+        self._connection, theirs = context.Pipe(duplex=False)
+        self.process = context.Process(target=target, args=(number, theirs))
+        self.process.start()
+        theirs.close()
+        self.number, self.failed_starts = number, failed_starts
+        self.unhealthy: str | None = None
+        self.unready: str | None = "starting"
+        self.was_ready = False
+        self._heard = time.monotonic()
+
+    def listen(self) -> None:
+        with suppress(EOFError, OSError):
+            while self._connection.poll():
+                self.unhealthy, self.unready = self._connection.recv()
+                self.was_ready |= self.unready is None
+                self._heard = time.monotonic()
+        if time.monotonic() - self._heard > _SILENT_SECONDS:
+            self.unhealthy = self.unready = "it does not answer"
+
+    def signal(self, number: int) -> None:
+        if self.process.pid and self.process.exitcode is None:
+            os.kill(self.process.pid, number)
+
+
+class Supervisor:
+    def __init__(self, settings: Settings, count: int, target: Target) -> None:
+        self._settings, self._count, self._target = settings, count, target
+        self._children: list[Child] = []
+        self.stopping = threading.Event()
+
+    def why_unhealthy(self) -> str | None:
+        return (
+            "; ".join(f"worker {child.number}: {child.unhealthy}" for child in self._children if child.unhealthy)
+            or None
+        )
+
+    def why_unready(self) -> str | None:
+        if self.stopping.is_set() or len(self._children) < self._count:
+            return "stopping" if self.stopping.is_set() else "starting"
+        return "; ".join(f"worker {child.number}: {child.unready}" for child in self._children if child.unready) or None
+
+    def signal(self, number: int) -> None:
+        for child in self._children:
+            child.signal(number)
+
+    def run(self) -> None:
+        """Until `stopping` is set, or the workers cannot be kept running."""
+        topics = Cluster(self._settings.kafka).topics()
+        partitions = sum(topics.get(route.input, self._count) for route in self._settings.routes)
+        if partitions < self._count:
+            log.warning(
+                "%d workers for %d input partitions: %d will be idle", self._count, partitions, self._count - partitions
+            )
+        with tempfile.TemporaryDirectory(prefix="textsift-metrics-") as folder:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+            for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"):
+                os.environ.setdefault(variable, str(max(cores() // self._count, 1)))
+            registry = CollectorRegistry()
+            multiprocess.MultiProcessCollector(registry, folder)
+            with serving(self._settings.http, self, lambda: generate_latest(registry)) as address:
+                log.info("starting %d workers; metrics at %s/metrics", self._count, address)
+                try:
+                    self._children.extend(Child(number, self._target) for number in range(self._count))
+                    while not self.stopping.wait(0.1):
+                        self._children = [self._tended(child) for child in self._children]
+                finally:
+                    self._stop()
+
+    def _tended(self, child: Child) -> Child:
+        """The child, or if it died its successor."""
+        child.listen()
+        if (code := child.process.exitcode) is None:
+            return child
+        multiprocess.mark_process_dead(child.process.pid)
+        failed_starts = 0 if child.was_ready else child.failed_starts + 1
+        if code == UsageError.exit_code:  # a new process would fare no better
+            raise UsageError(f"worker {child.number} cannot go on; its message is above")
+        if failed_starts >= _MOST_FAILED_STARTS:
+            raise TextsiftError(f"worker {child.number} failed to start {failed_starts} times in a row")
+        log.warning("worker %d ended with %d; starting it again", child.number, code)
+        child.unready = "restarting"
+        return child if self.stopping.wait(failed_starts) else Child(child.number, self._target, failed_starts)
+
+    def _stop(self) -> None:
+        self.stopping.set()
+        self.signal(signal.SIGTERM)
+        deadline = time.monotonic() + _STOP_SECONDS
+        for child in self._children:
+            child.process.join(max(deadline - time.monotonic(), 0))
+        self.signal(signal.SIGKILL)

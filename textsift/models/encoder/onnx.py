@@ -1,0 +1,96 @@
+"""The same network on ONNX Runtime, which is faster on a CPU, and faster again with 8-bit weights."""
+
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import torch
+from onnx import TensorProto, helper, numpy_helper
+from torch import Tensor, nn
+
+from textsift.models.encoder.network import Bert, Layer, padding
+
+
+class _Graph:
+    def __init__(self, int8: bool) -> None:
+        self._int8 = int8
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+
+    def add(self, op: str, *inputs: Any, outputs: int = 1, domain: str = "", **attributes: Any) -> Any:
+        """Inputs are names, or arrays. Returns the output's name, or a list of several."""
+        names = [x if isinstance(x, str) else self._constant(x) for x in inputs]
+        results = [f"{op}{len(self.nodes)}.{i}" for i in range(outputs)]
+        self.nodes.append(helper.make_node(op, names, results, domain=domain, **attributes))
+        return results[0] if outputs == 1 else results
+
+    def fused(self, op: str, *inputs: Any, **attributes: Any) -> Any:
+        return self.add(op, *inputs, domain="com.microsoft", **attributes)
+
+    def _constant(self, value: Any) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(value), name := f"c{len(self.constants)}"))
+        return name
+
+    def product(self, x: str, linear: nn.Linear) -> Any:
+        """Without the bias, which the next operator adds for free."""
+        weight = linear.weight.numpy().T
+        if not self._int8:
+            return self.add("MatMul", x, weight)
+        # Seven bits, as without VNNI the processor's sums of two 8-bit products would overflow.
+        steps = (np.abs(weight).max(0) / 63).clip(1e-12)
+        # Each token gets a scale of its own. One for the batch would make a text's scores depend on its neighbours.
+        most, least = (self.add(op, x, axes=[-1]) for op in ("ReduceMax", "ReduceMin"))
+        scales = self.add("Div", self.add("Max", most, self.add("Neg", least), np.float32(1e-6)), np.float32(127))
+        small = self.add("QuantizeLinear", self.add("Div", x, scales), np.float32(1), np.uint8(128))
+        rounded = (weight / steps).round().astype(np.int8)
+        sums = self.fused("MatMulIntegerToFloat", small, rounded, np.float32(1), steps, np.uint8(128))
+        return self.add("Mul", sums, scales)
+
+    def residual(self, x: str, inner: str, linear: nn.Linear, norm: nn.LayerNorm) -> Any:
+        parts = self.product(inner, linear), x, norm.weight, norm.bias, linear.bias
+        return self.fused("SkipLayerNormalization", *parts, epsilon=norm.eps)
+
+    def layer(self, x: str, layer: Layer) -> Any:
+        """x is [1, tokens, width]. Only the attention sees padding."""
+        width = layer.mix.in_features
+        qkv = self.add("Reshape", self.product(x, layer.qkv), [-1, 3 * width])
+        q, k, v = self.add("Split", self.add("Gather", qkv, "index"), outputs=3, axis=2)
+        mixed = self.fused("MultiHeadAttention", q, k, v, layer.qkv.bias, "mask", num_heads=layer.heads)
+        x = self.residual(
+            x, self.add("Gather", self.add("Reshape", mixed, [-1, width]), "real"), layer.mix, layer.mix_norm
+        )
+        return self.residual(
+            x, self.fused("BiasGelu", self.product(x, layer.up), layer.up.bias), layer.down, layer.down_norm
+        )
+
+
+class OnnxBert:
+    """Called as `Bert` is. The word table stays in torch, where only the rows that are used take up memory."""
+
+    def __init__(self, network: Bert, int8: bool) -> None:
+        self._network = network
+        graph, x = _Graph(int8), "x"
+        for layer in network.layers:
+            assert isinstance(layer, Layer)
+            x = graph.layer(x, layer)
+        value, states = helper.make_tensor_value_info, [1, "tokens", network.shape.width]
+        inputs = [
+            value("x", TensorProto.FLOAT, states),
+            value("index", TensorProto.INT64, ["texts", "longest"]),
+            value("mask", TensorProto.INT32, ["texts", "longest"]),
+            value("real", TensorProto.INT64, [1, "tokens"]),
+        ]
+        body = helper.make_graph(graph.nodes, "bert", inputs, [value(x, TensorProto.FLOAT, states)], graph.constants)
+        opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()
+        options.enable_mem_pattern = False  # it keeps a plan for every shape
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # the models need the cores next
+        model = helper.make_model(body, opset_imports=opsets, ir_version=8).SerializeToString()
+        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+    def __call__(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        index, mask = padding(lengths)
+        x, real = self._network.embed(ids, lengths)[None], mask.flatten().nonzero().T
+        inputs = {"x": x, "index": index, "mask": mask.int(), "real": real}
+        return torch.from_numpy(self._session.run(None, {name: t.numpy() for name, t in inputs.items()})[0][0])
