@@ -54,11 +54,14 @@ def main() -> None:
                 time.sleep(1)
                 return float(worker.metric("textsift_records_total"))
 
+            def wait_for(total: int) -> None:
+                until(lambda: done() >= total, 1800)
+
             note("ready")
             posts = short_posts(count)
             for start in range(0, count, 50_000):
                 kafka.send(site.posts, posts[start : start + 50_000])
-                until(lambda end=min(start + 50_000, count): done() >= end, 1800)
+                wait_for(min(start + 50_000, count))
                 note(f"after {int(done()):,} posts")
             # With its output topic gone, the worker's writes are never acknowledged.
             admin = kafka.admin()

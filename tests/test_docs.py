@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 from benchmarks import tables
 from textsift.config.loading import load_settings
@@ -29,6 +30,22 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", path.read_text(encoding="utf-8"))
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_deployed_and_documented_configurations_are_valid(tmp_path):
+    kubernetes = next(yaml.safe_load_all((ROOT / "deploy/kubernetes.yaml").read_text()))["data"]["textsift.toml"]
+    shown = [
+        block for page in PAGES for block in re.findall(r"(?s)```toml\n(.*?)```", page.read_text(encoding="utf-8"))
+    ]
+    for content in (kubernetes, (ROOT / "deploy/worker/textsift.toml").read_text(), *shown):
+        (tmp_path / "c.toml").write_text(content)
+        assert load_settings(tmp_path / "c.toml").routes
+
+
+def test_the_compose_file_publishes_on_loopback_only():
+    services = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())["services"].values()
+    ports = [port for service in services for port in service.get("ports", [])]
+    assert ports and all(port.startswith("127.0.0.1:") for port in ports)
 
 
 def test_the_documented_defaults_are_the_defaults(tmp_path):

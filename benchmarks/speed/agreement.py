@@ -24,7 +24,7 @@ def agreement(root: Path, device: torch.device, cache: Path | None, table: str) 
         ),
         "labels": (
             "micro_f1",
-            [e for c in ("gab-en", "cold-zh") for e in data.moderation_examples(root, c, "test")[:1200]],
+            [e for c in ("gab-en", "cold-zh") for e in data.moderation_examples(root, c, "test")],
         ),
         "topic": (
             "macro_f1",

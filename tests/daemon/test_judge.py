@@ -6,11 +6,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
 
 from textsift.config.settings import Route
 from textsift.daemon.judge import Judge
-from textsift.daemon.lineup import Lineup
+from textsift.daemon.lineup import Cast, Lineup
 from textsift.daemon.records import Partition, Record
+from textsift.daemon.schemas import schemas
 from textsift.errors import TextsiftError
 from textsift.models.engine import Engine
 from textsift.models.policy import DEFAULT_POLICY
@@ -45,11 +47,11 @@ ODD_TEXTS = [
 
 @pytest.fixture(scope="module")
 def lineup(bundles, shelf):
-    return Lineup({name: shelf.open(folder) for name, folder in bundles.items()}, DEFAULT_POLICY)
+    return Lineup(Cast({name: shelf.open(folder) for name, folder in bundles.items()}, DEFAULT_POLICY))
 
 
 def judged(lineup, values, **route):
-    judge = Judge(lineup, [Route(**route)], "dead", {"verdicts": LIMIT, "dead": LIMIT})
+    judge = Judge(lineup, [Route(**route)], "dead", dict.fromkeys(["verdicts", "mods", "topics", "dead"], LIMIT))
     place = Partition("posts", 0)
     return judge.judge([v if isinstance(v, Record) else Record(place, i, b"k", v) for i, v in enumerate(values)])
 
@@ -109,11 +111,14 @@ def test_json_behind_a_registry_prefix_is_read_and_other_formats_are_named(lineu
     assert b"Avro or Protobuf" in dict(avro.messages[0].headers)["textsift.detail"]
 
 
+VERDICT = Draft202012Validator(schemas()["verdict"])
 TEXTS = st.text(st.characters(), max_size=600)
 JSON = st.recursive(
     st.none() | st.floats() | st.integers() | TEXTS, lambda inner: st.lists(inner, max_size=2), max_leaves=3
 )
-POSTS = st.fixed_dictionaries({"text": TEXTS | JSON}, optional={"id": JSON, "models": st.just(["topic"]) | JSON})
+POSTS = st.fixed_dictionaries(
+    {"text": TEXTS | JSON}, optional={"id": JSON, "x": JSON, "models": st.just(["topic"]) | JSON}
+)
 
 
 @given(
@@ -122,12 +127,29 @@ POSTS = st.fixed_dictionaries({"text": TEXTS | JSON}, optional={"id": JSON, "mod
     st.booleans(),
 )
 def test_any_bytes_end_as_a_verdict_or_a_dead_letter(lineup, values, format, explain):
-    for outcome in judged(lineup, values, format=format, explain=explain):
+    for outcome in judged(lineup, values, format=format, explain=explain, copy_text=True, copy_fields=["id", "x"]):
         (message,) = outcome.messages
         assert outcome.reason != "model_failed" and message.size <= LIMIT
         if outcome.judgement:
-            results = json.loads(message.value.decode(), parse_constant=pytest.fail)["results"].values()
+            verdict = json.loads(message.value.decode(), parse_constant=pytest.fail)
+            VERDICT.validate(verdict)
+            results = verdict["results"].values()
             assert all(0 <= score <= 1 for result in results for score in result["scores"].values())
+
+
+def test_outputs_take_verdicts_by_action_or_by_model_and_copy_from_the_post(lineup):
+    also = [
+        {"output": "mods", "actions": ["block"], "copy_text": True, "copy_fields": ["by.name", "absent"]},
+        {"output": "topics", "models": ["topic"]},
+    ]
+    spam = {"text": "claim free cash prize", "by": {"name": "丽"}, "models": ["spam"]}
+    blocked, allowed = (
+        {message.topic: json.loads(message.value) for message in outcome.messages}
+        for outcome in judged(lineup, [json.dumps(spam).encode(), GOOD], also=also)
+    )
+    assert (list(blocked), list(allowed)) == (["verdicts", "mods"], ["verdicts", "topics"])
+    assert blocked["mods"] == blocked["verdicts"] | {"text": spam["text"], "post": {"by.name": "丽", "absent": None}}
+    assert allowed["topics"] == allowed["verdicts"] | {"results": {"topic": allowed["verdicts"]["results"]["topic"]}}
 
 
 def failing(monkeypatch, error, when):

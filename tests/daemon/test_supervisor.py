@@ -34,6 +34,8 @@ def test_workers_are_restarted_and_shown_as_one(site):
     second = children(worker.ready().process.pid)
     assert len(first) == len(second) == 2 and not first & second
     assert worker.metric("textsift_verdicts_total") == 42  # the dead workers' counts stay
+    worker.process.send_signal(signal.SIGHUP)
+    until(lambda: worker.metric("textsift_reloads_total", outcome="done") == 2)
     assert worker.stop() == 0
     assert not any(Path(f"/proc/{pid}").exists() for pid in second)
 

@@ -2,7 +2,7 @@
 
 import typer
 
-from textsift.cli import classify, dead_letters, demo, evaluate, feedback, run, train
+from textsift.cli import check, classify, dead_letters, demo, evaluate, feedback, inspect, run, train
 from textsift.cli.terminal import conclude
 
 app = typer.Typer(
@@ -12,7 +12,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, run.run, classify.classify, train.train, evaluate.evaluate):
+for command in (demo.demo, run.run, classify.classify, train.train, evaluate.evaluate, inspect.inspect, check.check):
     app.command()(command)
 app.add_typer(dead_letters.app, name="dead-letters")
 app.add_typer(feedback.app, name="feedback")

@@ -1,5 +1,6 @@
 import signal
 import sys
+import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from textsift.cli.options import Bootstrap, Config, Device, EncoderFolder, Models, model_flags
-from textsift.cli.terminal import conclude
+from textsift.cli.terminal import conclude, format_logs
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -23,8 +24,8 @@ def run(
     model: Models = None,
     encoder: EncoderFolder = None,
 ) -> None:
-    """Run the worker: posts in, verdicts out, until SIGTERM."""
-    _on_stop(lambda: sys.exit(0))  # until there is work to finish
+    """Run the worker: posts in, verdicts out, until SIGTERM. SIGHUP reloads the models and the policy."""
+    hung_up = _early_signals()
 
     from textsift.config.loading import load_settings
     from textsift.daemon.supervisor import Supervisor, cores
@@ -37,13 +38,23 @@ def run(
         "worker.encoder": encoder,
     }
     settings = load_settings(config, flags)
+    format_logs(settings.log.format)
     count = cores() if settings.worker.processes == "auto" else settings.worker.processes
     if count == 1:
-        _work(config, flags, None)
+        _work(config, flags, hung_up, None)
         return
     supervisor = Supervisor(settings, count, partial(_child, config, flags, settings.kafka.instance_id))
     _on_stop(supervisor.stopping.set)
+    signal.signal(signal.SIGHUP, lambda *_: supervisor.reload())
     supervisor.run()
+
+
+def _early_signals() -> threading.Event:
+    """With no work to finish yet, a stop is immediate. A SIGHUP is kept in the event until it can be served."""
+    _on_stop(lambda: sys.exit(0))
+    hung_up = threading.Event()
+    signal.signal(signal.SIGHUP, lambda *_: hung_up.set())
+    return hung_up
 
 
 def _on_stop(action: Callable[[], None]) -> None:
@@ -54,18 +65,25 @@ def _on_stop(action: Callable[[], None]) -> None:
 def _child(
     config: Path | None, flags: dict[str, Any], instance: str | None, number: int, connection: "Connection"
 ) -> None:
-    _on_stop(lambda: sys.exit(0))
-    conclude(lambda: _work(config, flags | {"kafka.instance_id": instance and f"{instance}-{number}"}, connection))
+    hung_up = _early_signals()
+    conclude(
+        lambda: _work(config, flags | {"kafka.instance_id": instance and f"{instance}-{number}"}, hung_up, connection)
+    )
 
 
-def _work(config: Path | None, flags: dict[str, Any], supervisor: "Connection | None") -> None:
+def _work(
+    config: Path | None, flags: dict[str, Any], hung_up: threading.Event, supervisor: "Connection | None"
+) -> None:
     from textsift.config.loading import load_settings
     from textsift.daemon.health import Health
+    from textsift.daemon.reloads import Reloads
     from textsift.daemon.service import serve
     from textsift.daemon.supervisor import report
 
     settings = load_settings(config, flags)
+    format_logs(settings.log.format)
+    reloads = Reloads(hung_up, lambda: load_settings(config, flags))
     health = Health(settings.worker.stall_seconds)
     if supervisor:
         report(supervisor, lambda: (health.why_unhealthy(), health.why_unready()))
-    serve(settings, health, started=lambda: _on_stop(health.stopping.set), http=supervisor is None)
+    serve(settings, health, started=lambda: _on_stop(health.stopping.set), http=supervisor is None, reloads=reloads)

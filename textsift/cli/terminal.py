@@ -1,11 +1,13 @@
 """What reaches a person's terminal: logs, and other people's text."""
 
+import json
 import logging
 import os
 import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
 from typing import NoReturn
 
 from textsift.errors import TextsiftError
@@ -27,6 +29,19 @@ def start_logging() -> None:
     logging.getLogger("kafka").propagate = False
 
 
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        about = {"time": time, "level": record.levelname.lower(), "logger": record.name, "process": record.process}
+        return json.dumps(about | {"message": record.getMessage()})
+
+
+def format_logs(format: str) -> None:
+    if format == "json":
+        logging.captureWarnings(True)
+        logging.root.handlers[0].setFormatter(_JsonFormatter())
+
+
 def conclude(work: Callable[[], object]) -> NoReturn:
     """Does a process's work, and ends it with the right exit code. A failure that a user can act on is one line."""
     start_logging()
@@ -36,7 +51,10 @@ def conclude(work: Callable[[], object]) -> NoReturn:
     except SystemExit as stop:
         code = int(stop.code or 0)
     except (TextsiftError, OSError) as error:
-        print(f"textsift: {printable(str(error))}", file=sys.stderr)
+        if isinstance(logging.root.handlers[0].formatter, _JsonFormatter):
+            logging.getLogger("textsift").error("%s", error)
+        else:
+            print(f"textsift: {printable(str(error))}", file=sys.stderr)
         code = getattr(error, "exit_code", 1)
     if threading.active_count() > 1:
         # A thread may be inside torch, which aborts the process if Python shuts down under it.

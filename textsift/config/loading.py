@@ -38,10 +38,12 @@ def _read(path: Path) -> dict[str, Any]:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
-    if isinstance(models := values.get("models"), dict):  # a bundle's folder is relative to the file that names it
-        for name, source in models.items():
-            if isinstance(source, str) and not source.startswith("starter:"):
-                models[name] = str(path.parent / Path(source).expanduser())
+    # A bundle's folder is relative to the file that names it.
+    models, shadows = (table if isinstance(table := values.get(name), dict) else {} for name in ("models", "shadow"))
+    places = [(models, name) for name in models] + [(s, "bundle") for s in shadows.values() if isinstance(s, dict)]
+    for table, key in places:
+        if isinstance(source := table.get(key), str) and not source.startswith("starter:"):
+            table[key] = str(path.parent / Path(source).expanduser())
     return values
 
 

@@ -1,5 +1,6 @@
 """The settings' schema. docs/configuration.md describes each."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -65,6 +66,25 @@ class LearningSettings(Section):
     snapshot_seconds: float = Field(1.0, ge=0)
 
 
+class LogSettings(Section):
+    format: Literal["text", "json"] = "text"
+
+
+class Shadow(Section):
+    bundle: str
+    share: float = Field(0.1, gt=0, le=1)
+
+
+class Output(Section):
+    """A topic that gets some of a route's verdicts, or some of each."""
+
+    output: Topic
+    actions: list[Literal["allow", "review", "block"]] = []  # all of them
+    models: list[str] = []  # all of them
+    copy_text: bool = False
+    copy_fields: list[str] = []
+
+
 class Route(Section):
     input: Topic = "posts"
     format: Literal["json", "text", "registry-json"] = "json"
@@ -72,9 +92,25 @@ class Route(Section):
     id_field: str = "id"
     models: list[str] = []  # all of them
     output: Topic = "verdicts"
+    copy_text: bool = False
+    copy_fields: list[str] = []
+    also: list[Output] = []
     explain: bool = False
     certain_spam: Share | None = None
     halt_above: Share | None = None
+
+    @cached_property
+    def outputs(self) -> list[Output]:
+        return [Output(output=self.output, copy_text=self.copy_text, copy_fields=self.copy_fields), *self.also]
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        if len({self.output, *(output.output for output in self.also)}) <= len(self.also):
+            raise ValueError("two of its outputs are the same topic")
+        for name in (name for output in self.also for name in output.models if self.models):
+            if name not in self.models:
+                raise ValueError(f"an output wants the model {name!r}, which the route does not run")
+        return self
 
 
 class PolicyRule(Section):
@@ -98,8 +134,10 @@ class Settings(BaseSettings):
     kafka: KafkaSettings = KafkaSettings()
     http: HttpSettings = HttpSettings()
     worker: WorkerSettings = WorkerSettings()
+    log: LogSettings = LogSettings()
     learning: LearningSettings = LearningSettings()
     models: dict[ModelName, str] = Field(STARTERS, min_length=1)
+    shadow: dict[ModelName, Shadow] = {}
     routes: list[Route] = Field([Route()], min_length=1)
     policy: list[PolicyRule] | None = None  # the default rules, for whichever of their models there are
 
@@ -107,6 +145,8 @@ class Settings(BaseSettings):
     def _consistent(self) -> Self:
         named = [(f"routes[{i}].models", name) for i, route in enumerate(self.routes) for name in route.models]
         named += [(f"policy[{i}].model", rule.model) for i, rule in enumerate(self.policy or [])]
+        named += [(f"routes[{i}].also", n) for i, r in enumerate(self.routes) for o in r.also for n in o.models]
+        named += [("shadow", name) for name in self.shadow]
         for place, name in named:
             if name not in self.models:
                 raise ValueError(f"{place}: {name!r} is not in [models], which has {', '.join(self.models)}")
@@ -127,4 +167,4 @@ class Settings(BaseSettings):
 
     @property
     def outputs(self) -> list[str]:
-        return list(dict.fromkeys(route.output for route in self.routes))
+        return list(dict.fromkeys(output.output for route in self.routes for output in route.outputs))

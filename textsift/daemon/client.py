@@ -153,13 +153,17 @@ class Cluster:
                 admin.create_topics({name: spec}, wait_for_metadata=True)
                 log.info("created the topic %s", name)
 
-    def size_limits(self, topics: Collection[str]) -> dict[str, int]:
-        """The largest record that each topic takes. Kafka's default stands in where the broker will not say."""
+    def topic_setting(self, topics: Collection[str], name: str) -> dict[str, str | None]:
+        """None where the broker will not say."""
         described: dict[str, Any] = {}
         with self._admin("read topic settings") as admin, suppress(errors.KafkaError):
-            resources = [ConfigResource("TOPIC", topic, ["max.message.bytes"]) for topic in topics]
+            resources = [ConfigResource("TOPIC", topic, [name]) for topic in topics]
             described = admin.describe_configs(resources, config_filter="all").get("topic", {})
-        told = {topic: described.get(topic, {}).get("max.message.bytes", {}).get("value") for topic in topics}
+        return {topic: described.get(topic, {}).get(name, {}).get("value") for topic in topics}
+
+    def size_limits(self, topics: Collection[str]) -> dict[str, int]:
+        """The largest record that each topic takes. Kafka's default stands in where the broker will not say."""
+        told = self.topic_setting(topics, "max.message.bytes")
         most = self.option("producer", "max_request_size")
         return {topic: min(int(limit or DEFAULT_SIZE_LIMIT), most) for topic, limit in told.items()}
 

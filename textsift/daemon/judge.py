@@ -8,11 +8,11 @@ from textsift.config.settings import Route
 from textsift.daemon import metrics
 from textsift.daemon.isolation import isolating
 from textsift.daemon.lineup import Lineup
-from textsift.daemon.messages import Post, Rejected, dead_letter, decode_post
+from textsift.daemon.messages import Post, Rejected, dead_letter, decode_post, verdicts
 from textsift.daemon.records import Outgoing, Record
 from textsift.daemon.rejections import Rejections
 from textsift.models.engine import Engine, Request
-from textsift.models.verdict import Judgement, to_json
+from textsift.models.verdict import Judgement
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +40,8 @@ class Judge:
             if isinstance(post, Post)
             for route in [self._routes[record.partition.topic]]
         ]
-        judged = iter(isolating(engine, engine.classify, requests))
+        judgements = isolating(engine, engine.classify, requests)
+        judged = iter(judgements)
         outcomes = [
             self._answer(record, post, next(judged)) if isinstance(post, Post) else post
             for record, post in zip(records, decoded, strict=True)
@@ -55,6 +56,7 @@ class Judge:
             metrics.CACHE.labels("hit").inc(memo.hits)
             metrics.CACHE.labels("miss").inc(memo.misses)
             memo.hits = memo.misses = 0
+        self._lineup.shadows.compare(requests, judgements)
         return outcomes
 
     def _decode(self, record: Record, engine: Engine) -> Post | Outcome:
@@ -73,11 +75,9 @@ class Judge:
     def _answer(self, record: Record, post: Post, judgement: Judgement | Rejected) -> Outcome:
         if isinstance(judgement, Rejected):
             return self._reject(record, judgement)
-        topic, partition = record.partition
-        verdict = judgement.verdict(post.id, {"topic": topic, "partition": partition, "offset": record.offset})
-        message = Outgoing(self._routes[topic].output, record.key, to_json(verdict), record.headers, partition)
-        if message.size > (limit := self._limits[message.topic]):
-            return self._reject(
-                record, Rejected("verdict_too_large", f"{message.size} bytes; {message.topic} takes {limit}")
-            )
-        return Outcome(record, [message], judgement)
+        messages = list(verdicts(record, post, judgement, self._routes[record.partition.topic]))
+        for message in messages:
+            if message.size > (limit := self._limits[message.topic]):
+                detail = f"{message.size} bytes; {message.topic} takes {limit}"
+                return self._reject(record, Rejected("verdict_too_large", detail))
+        return Outcome(record, messages, judgement)

@@ -2,31 +2,52 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
+from textsift.config.settings import Settings
 from textsift.daemon import metrics
 from textsift.daemon.learning.snapshots import Snapshot
-from textsift.models.bundle import Bundle
+from textsift.daemon.shadows import Shadows
+from textsift.models.bundle import Bundle, Shelf
 from textsift.models.engine import Engine
 from textsift.models.memo import Memo
-from textsift.models.policy import Rule
+from textsift.models.policy import Rule, policy_for
 from textsift.models.topic.model import TopicModel
 from textsift.models.topic.online import network_of
+
+
+@dataclass(frozen=True)
+class Cast:
+    """All that a reload can change."""
+
+    bases: Mapping[str, Bundle]
+    policy: Sequence[Rule]
+    shadows: Shadows = field(default_factory=Shadows)
+
+    @classmethod
+    def load(cls, settings: Settings, shelf: Shelf) -> "Cast":
+        """Opened, checked and warm."""
+        bases = {name: shelf.open(source) for name, source in settings.models.items()}
+        policy = policy_for(settings.rules, {name: base.manifest for name, base in bases.items()})
+        shadows = {name: (shelf.open(shadow.bundle), shadow.share) for name, shadow in settings.shadow.items()}
+        for bundles in (bases, {name: bundle for name, (bundle, _) in shadows.items()}):
+            Engine(bundles, policy).try_out()
+        return cls(bases, policy, Shadows(shadows))
 
 
 class Lineup:
     """Any thread may change it. The judge takes `engine` once for each window, so a window has one set of models."""
 
-    def __init__(self, bases: Mapping[str, Bundle], policy: Sequence[Rule], cached_results: int = 0) -> None:
+    def __init__(self, cast: Cast, cached_results: int = 0) -> None:
         self._lock = threading.Lock()
         self._cached_results = cached_results
         self._snapshots: dict[tuple[str, str], Snapshot] = {}  # by model and base bundle
         self._shown: set[tuple[str, str, str]] = set()
-        self.change(bases, policy)
+        self.change(cast)
 
-    def change(self, bases: Mapping[str, Bundle], policy: Sequence[Rule]) -> None:
+    def change(self, cast: Cast) -> None:
         with self._lock:
-            self.bases, self._policy = bases, policy
+            self.bases, self._policy, self.shadows = cast.bases, cast.policy, cast.shadows
             self._memo = Memo(self._cached_results) if self._cached_results else None
             self._build()
 
@@ -50,7 +71,7 @@ class Lineup:
                 metrics.SERVED_EPOCH.labels(name).set(snapshot.epoch if snapshot else 0)
                 metrics.UNITS.labels(name).set(len(model.centres))
                 metrics.CLASSES.labels(name).set(len(model.labels))
-        shown = {(name, base.manifest.kind, base.version) for name, base in self.bases.items()}
+        shown = {(name, str(base.manifest.kind), base.version) for name, base in self.bases.items()}
         for labels in self._shown | shown:
             metrics.MODEL.labels(*labels).set(labels in shown)
         self._shown = shown

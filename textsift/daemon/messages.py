@@ -3,12 +3,13 @@
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from textsift.config.settings import Route
 from textsift.daemon.records import Outgoing, Record
+from textsift.models.verdict import Judgement, to_json
 
 MAX_RECORD_BYTES = 2_000_000
 MAX_DEPTH = 64
@@ -52,13 +53,14 @@ class Post:
     id: str | int | float
     text: str
     models: Sequence[str]
+    fields: Mapping[str, Any]
 
 
 def decode_post(record: Record, route: Route, models: Sequence[str]) -> Post:
     """`models` are the route's."""
     value = record.value or b""
     if route.format == "text":
-        return Post(record.place, _decoded(value), models)
+        return Post(record.place, _decoded(value), models, {})
     fields = decode_object(_after_prefix(value) if route.format == "registry-json" else value)
     text = text_in(fields, route.text_field)
     id = id_in(fields, route.id_field)
@@ -68,7 +70,7 @@ def decode_post(record: Record, route: Route, models: Sequence[str]) -> Post:
     for name in asked or []:
         if name not in models:
             raise Rejected("unknown_model", f"`models` names {name[:64]!r}, but the route has {', '.join(models)}")
-    return Post(record.place if id is None else id, text, asked or models)
+    return Post(record.place if id is None else id, text, asked or models, fields)
 
 
 def text_in(fields: Mapping[str, Any], path: str) -> str:
@@ -146,6 +148,28 @@ def _check_depth(text: str) -> None:
         depth += 1 if bracket in "[{" else -1
         if depth > MAX_DEPTH:
             raise Rejected("json_too_deep", f"the JSON is nested more than {MAX_DEPTH} deep")
+
+
+def verdicts(record: Record, post: Post, judgement: Judgement, route: Route) -> Iterator[Outgoing]:
+    """The verdict as each of the route's outputs wants it, if it does."""
+    topic, partition = record.partition
+    verdict = judgement.verdict(post.id, {"topic": topic, "partition": partition, "offset": record.offset})
+    for output in route.outputs:
+        changes: dict[str, Any] = {}
+        if output.models:
+            changes["results"] = {name: result for name, result in judgement.results.items() if name in output.models}
+        if changes.get("results") == {} or (output.actions and judgement.action not in output.actions):
+            continue
+        if output.copy_text:
+            changes["text"] = post.text
+        if output.copy_fields:
+            changes["post"] = {path: _finite(field_at(post.fields, path)) for path in output.copy_fields}
+        yield Outgoing(output.output, record.key, to_json(verdict | changes), record.headers, partition)
+
+
+def _finite(value: Any) -> Any:
+    """With null for NaN and Infinity, which Python reads although they are not JSON."""
+    return json.loads(json.dumps(value), parse_constant=lambda _: None)
 
 
 def dead_letter(record: Record, rejection: Rejected, topic: str, limit: int) -> Outgoing:

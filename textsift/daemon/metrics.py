@@ -1,5 +1,8 @@
 """Every metric, declared once. No label's value ever comes from a post."""
 
+from collections.abc import Sequence
+
+import numpy as np
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
 disable_created_metrics()
@@ -40,6 +43,25 @@ REBALANCES = Counter(
 )
 REWINDS = Counter(
     "textsift_rewinds_total", "Times that a write failed, and the input went back to its committed offsets."
+)
+SCORES = Histogram(
+    "textsift_score",
+    "For a spam model its spam score, and for any other its highest. A change of shape means drift.",
+    ["model"],
+    buckets=(0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99),
+)
+LATENCY = Histogram(
+    "textsift_end_to_end_seconds", "From a post's Kafka timestamp to its verdict's acknowledgement.", buckets=_SECONDS
+)
+SHADOW = Counter(
+    "textsift_shadow_comparisons_total",
+    "Posts on which a shadow's labels `agree` or `disagree` with the served model's, or on which it `failed`.",
+    ["model", "outcome"],
+)
+RELOADS = Counter("textsift_reloads_total", "Reloads that were `done` or `refused`.", ["outcome"])
+GPU_MEMORY = Gauge("textsift_gpu_memory_bytes", "GPU memory that torch holds.", ["device"], multiprocess_mode="livesum")
+GPU_USE = Gauge(
+    "textsift_gpu_utilization_ratio", "The share of time that the GPU is busy.", ["device"], multiprocess_mode="livemax"
 )
 
 MODEL = Gauge(
@@ -85,3 +107,11 @@ ROLLBACKS = Counter(
 FEEDBACK_LAG = Gauge(
     "textsift_feedback_lag_records", "On the learner: feedback offsets not yet read.", multiprocess_mode="livesum"
 )
+
+
+def observe_all(histogram: Histogram, values: Sequence[float]) -> None:
+    """`observe` for a whole window at once, which the client has no public way to do."""
+    for bucket, count in enumerate(np.bincount(np.searchsorted(histogram._upper_bounds, values)).tolist()):
+        if count:
+            histogram._buckets[bucket].inc(count)
+    histogram._sum.inc(sum(values))

@@ -11,7 +11,8 @@ from textsift.daemon.client import Cluster, Member
 from textsift.daemon.health import Health
 from textsift.daemon.http import serving
 from textsift.daemon.publisher import Publisher
-from textsift.daemon.topics import own_topics
+from textsift.daemon.reloads import Reloads
+from textsift.daemon.topics import learns, own_topics
 from textsift.models.manifest import manifests_of
 from textsift.models.policy import policy_for
 
@@ -23,43 +24,51 @@ log = logging.getLogger(__name__)
 _WINDOW_TOKENS = {"cpu": 4096, "cuda": 65_536}
 
 
-def serve(settings: Settings, health: Health, started: Callable[[], None] = lambda: None, http: bool = True) -> None:
+def serve(
+    settings: Settings,
+    health: Health,
+    started: Callable[[], None] = lambda: None,
+    http: bool = True,
+    reloads: Reloads | None = None,
+) -> None:
     """Until `health.stopping` is set. What is quick to check comes before torch, so that mistakes show at once."""
     kafka, manifests = settings.kafka, manifests_of(settings.models)
-    policy = policy_for(settings.rules, manifests)
-    learning = settings.learning.enabled and any(manifest.kind == "topic" for manifest in manifests.values())
+    policy_for(settings.rules, manifests)
+    learning = learns(settings, manifests)
     cluster = Cluster(kafka)
     with ExitStack() as stack:
         address = stack.enter_context(serving(settings.http, health)) if http else None
         cluster.ensure_topics(own_topics(settings, learning))
 
+        from textsift.daemon.gpu import watch_gpu
         from textsift.daemon.judge import Judge
-        from textsift.daemon.lineup import Lineup
+        from textsift.daemon.lineup import Cast, Lineup
         from textsift.daemon.tally import Tally
         from textsift.daemon.worker import Worker
         from textsift.models.bundle import Shelf
         from textsift.models.device import choose_device
 
-        shelf = Shelf(choose_device(settings.worker.device), settings.worker.encoder, settings.worker.runtime)
-        lineup = Lineup(
-            {name: shelf.open(source) for name, source in settings.models.items()},
-            policy,
-            settings.worker.cached_results,
-        )
-        lineup.engine.try_out()
+        worker = settings.worker
+        shelf = Shelf(choose_device(worker.device), worker.encoder, worker.runtime)
+        lineup = Lineup(Cast.load(settings, shelf), worker.cached_results)
+        stack.callback(health.stopping.set)
         started()
         if learning:
             _start_learning(settings, cluster, lineup, health, stack)
+        if reloads:
+            health.spawn(
+                "reload", lambda: reloads.follow(settings, lambda new: lineup.change(Cast.load(new, shelf)), health)
+            )
+        if shelf.device.type == "cuda":
+            health.spawn("gpu", lambda: watch_gpu(shelf.device, health.stopping))
         log.info("models: %s", ", ".join(f"{name} {bundle.version}" for name, bundle in lineup.engine.bundles.items()))
         inputs = [route.input for route in settings.routes]
         publisher = Publisher(cluster, [*settings.outputs, kafka.dead_letters])
         member = Member(cluster, kafka.group, inputs, group_instance_id=kafka.instance_id)
         judge = Judge(lineup, settings.routes, kafka.dead_letters, publisher.limits)
-        window_tokens = settings.worker.window_tokens or _WINDOW_TOKENS[shelf.device.type]
+        window_tokens = worker.window_tokens or _WINDOW_TOKENS[shelf.device.type]
         log.info("reading %s as group %s%s", ", ".join(inputs), kafka.group, f"; metrics at {address}/metrics" * http)
-        Worker(
-            member, judge, publisher, Tally(inputs, lineup), health, window_tokens, settings.worker.buffer_bytes
-        ).run()
+        Worker(member, judge, publisher, Tally(inputs, lineup), health, window_tokens, worker.buffer_bytes).run()
         if health.failure:
             raise health.failure
     log.info("stopped")

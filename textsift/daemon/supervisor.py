@@ -56,7 +56,7 @@ class Child:
         self.number, self.failed_starts = number, failed_starts
         self.unhealthy: str | None = None
         self.unready: str | None = "starting"
-        self.was_ready = False
+        self.was_ready = self.reload_due = False
         self._heard = time.monotonic()
 
     def listen(self) -> None:
@@ -65,6 +65,9 @@ class Child:
                 self.unhealthy, self.unready = self._connection.recv()
                 self.was_ready |= self.unready is None
                 self._heard = time.monotonic()
+                if self.reload_due:  # only now, as SIGHUP would kill a process that has no handler yet
+                    self.reload_due = False
+                    self.signal(signal.SIGHUP)
         if time.monotonic() - self._heard > _SILENT_SECONDS:
             self.unhealthy = self.unready = "it does not answer"
 
@@ -89,6 +92,10 @@ class Supervisor:
         if self.stopping.is_set() or len(self._children) < self._count:
             return "stopping" if self.stopping.is_set() else "starting"
         return "; ".join(f"worker {child.number}: {child.unready}" for child in self._children if child.unready) or None
+
+    def reload(self) -> None:
+        for child in self._children:
+            child.reload_due = True
 
     def signal(self, number: int) -> None:
         for child in self._children:

@@ -1,6 +1,7 @@
 """Counts outcomes once Kafka has acknowledged them, with one update of each series a window."""
 
-from collections import Counter
+import time
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
 from textsift.daemon import metrics
@@ -8,6 +9,8 @@ from textsift.daemon.judge import Outcome
 from textsift.daemon.lineup import Lineup
 from textsift.daemon.messages import REASONS
 from textsift.models.policy import ACTIONS
+
+_SPAM = {"ham", "spam"}
 
 
 class Tally:
@@ -21,6 +24,10 @@ class Tally:
             metrics.VERDICTS.labels(action)
         for reason in REASONS:
             metrics.DEAD_LETTERS.labels(reason)
+        for change in ("assigned", "revoked", "lost"):
+            metrics.REBALANCES.labels(change)
+        for outcome in ("done", "refused"):
+            metrics.RELOADS.labels(outcome)
 
     def count(self, outcomes: Sequence[Outcome]) -> None:
         judgements = [outcome.judgement for outcome in outcomes if outcome.judgement]
@@ -43,3 +50,13 @@ class Tally:
         for metric, series in events.items():
             for labels, count in Counter(series).items():
                 metric.labels(*labels).inc(count)
+        scores = defaultdict(list)
+        for judgement in judgements:
+            for model, result in judgement.results.items():
+                given = result["scores"]
+                scores[model].append(given["spam"] if given.keys() == _SPAM else next(iter(given.values())))
+        for model, values in scores.items():
+            metrics.observe_all(metrics.SCORES.labels(model), values)
+        now, stamps = time.time(), (outcome.record.timestamp for outcome in outcomes if outcome.judgement)
+        if waits := [max(now - stamp / 1000, 0) for stamp in stamps if stamp >= 0]:
+            metrics.observe_all(metrics.LATENCY, waits)

@@ -16,7 +16,16 @@ from textsift.models.encoder.encoder import Encoder
 from textsift.models.encoder.network import Shape
 from textsift.models.encoder.pretrained import assembled, read_pretrained
 from textsift.models.labels.model import LabelsModel
-from textsift.models.manifest import NAME, EncoderEntry, Manifest, file_hash, locate, read_manifest, require_unused
+from textsift.models.manifest import (
+    NAME,
+    EncoderEntry,
+    Manifest,
+    check_files,
+    file_hash,
+    locate,
+    read_manifest,
+    require_unused,
+)
 from textsift.models.model import Model
 from textsift.models.spam.model import SpamModel
 from textsift.models.text import normalise
@@ -54,9 +63,7 @@ class Shelf:
     def open(self, source: str | Path) -> Bundle:
         folder = locate(source)
         manifest, digest = read_manifest(folder)
-        for name, expected in manifest.files.items():
-            if not (folder / name).is_file() or file_hash(folder / name) != expected:
-                raise UsageError(f"the bundle {folder} is damaged: {name} is missing or does not match its hash")
+        check_files(folder, manifest)
         if manifest.text_version != normalise.VERSION:
             raise UsageError(f"the bundle {folder} prepares text by version {manifest.text_version}; upgrade textsift")
         kind = MODELS[manifest.kind]

@@ -75,6 +75,12 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def check_files(folder: Path, manifest: Manifest) -> None:
+    for name, expected in manifest.files.items():
+        if not (folder / name).is_file() or file_hash(folder / name) != expected:
+            raise UsageError(f"the bundle {folder} is damaged: {name} is missing or does not match its hash")
+
+
 def require_unused(folder: Path) -> None:
     """Bundles never change, as a worker may be serving one."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):

@@ -2,7 +2,9 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired
+
+from typing_extensions import TypedDict  # the one that pydantic can make a schema of on Python 3.11
 
 from textsift.models.policy import ACTIONS
 

@@ -196,7 +196,8 @@ class Course:
         self._changed = False
         p.labels, p.units = self.online.labels, self.online.ran.network.units
         p.guard_base, p.guard_score = self._base_score, self.online.guard_score()
-        return {name: s and s.to_bytes() for name, s in slots.items()} | {PROGRESS: p.model_dump_json().encode()}
+        contents = {name: snapshot.to_bytes() if snapshot else None for name, snapshot in slots.items()}
+        return contents | {PROGRESS: p.model_dump_json().encode()}
 
 
 def least_missed(updates: Sequence[int]) -> int:

@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from textsift.models.encoder.network import Bert, Layer, padding
 
+_GELU_FLOOR = -0.17
+
 
 class _Graph:
     def __init__(self, int8: bool) -> None:
@@ -31,37 +33,45 @@ class _Graph:
         self.constants.append(numpy_helper.from_array(np.asarray(value), name := f"c{len(self.constants)}"))
         return name
 
-    def product(self, x: str, linear: nn.Linear) -> Any:
-        """Without the bias, which the next operator adds for free."""
-        weight = linear.weight.numpy().T
+    def product(self, x: str, linear: nn.Linear, floor: float | None = None) -> tuple[str, Any]:
+        """Also returns the bias, which the next operator adds for free. `floor` is a bound under x, if it has one."""
+        weight, bias = linear.weight.numpy().T, linear.bias.numpy()
         if not self._int8:
-            return self.add("MatMul", x, weight)
+            return self.add("MatMul", x, weight), bias
         # Seven bits, as without VNNI the processor's sums of two 8-bit products would overflow.
         steps = (np.abs(weight).max(0) / 63).clip(1e-12)
-        # Each token gets a scale of its own. One for the batch would make a text's scores depend on its neighbours.
-        most, least = (self.add(op, x, axes=[-1]) for op in ("ReduceMax", "ReduceMin"))
-        scales = self.add("Div", self.add("Max", most, self.add("Neg", least), np.float32(1e-6)), np.float32(127))
-        small = self.add("QuantizeLinear", self.add("Div", x, scales), np.float32(1), np.uint8(128))
         rounded = (weight / steps).round().astype(np.int8)
-        sums = self.fused("MatMulIntegerToFloat", small, rounded, np.float32(1), steps, np.uint8(128))
-        return self.add("Mul", sums, scales)
+        # Each token gets a scale of its own. One for the batch would make a text's scores depend on its neighbours.
+        if floor is None:
+            reach = self.add(
+                "Max", self.add("ReduceMax", x, axes=[-1]), self.add("Neg", self.add("ReduceMin", x, axes=[-1]))
+            )
+            levels, zero = 127, np.uint8(128)
+        else:  # measured from the floor, x has no sign, which frees a bit
+            x, bias = (
+                self.add("Sub", x, np.float32(floor)),
+                bias + np.float32(floor) * steps * rounded.sum(0, np.float32),
+            )
+            reach, levels, zero = self.add("ReduceMax", x, axes=[-1]), 255, np.uint8(0)
+        scales = self.add("Div", self.add("Max", reach, np.float32(1e-6)), np.float32(levels))
+        small = self.add("QuantizeLinear", self.add("Div", x, scales), np.float32(1), zero)
+        sums = self.fused("MatMulIntegerToFloat", small, rounded, np.float32(1), steps, zero)
+        return self.add("Mul", sums, scales), bias
 
-    def residual(self, x: str, inner: str, linear: nn.Linear, norm: nn.LayerNorm) -> Any:
-        parts = self.product(inner, linear), x, norm.weight, norm.bias, linear.bias
-        return self.fused("SkipLayerNormalization", *parts, epsilon=norm.eps)
+    def residual(self, x: str, product: tuple[str, Any], norm: nn.LayerNorm) -> Any:
+        return self.fused("SkipLayerNormalization", product[0], x, norm.weight, norm.bias, product[1], epsilon=norm.eps)
 
     def layer(self, x: str, layer: Layer) -> Any:
         """x is [1, tokens, width]. Only the attention sees padding."""
         width = layer.mix.in_features
-        qkv = self.add("Reshape", self.product(x, layer.qkv), [-1, 3 * width])
-        q, k, v = self.add("Split", self.add("Gather", qkv, "index"), outputs=3, axis=2)
-        mixed = self.fused("MultiHeadAttention", q, k, v, layer.qkv.bias, "mask", num_heads=layer.heads)
-        x = self.residual(
-            x, self.add("Gather", self.add("Reshape", mixed, [-1, width]), "real"), layer.mix, layer.mix_norm
-        )
-        return self.residual(
-            x, self.fused("BiasGelu", self.product(x, layer.up), layer.up.bias), layer.down, layer.down_norm
-        )
+        qkv, bias = self.product(x, layer.qkv)
+        padded = self.add("Gather", self.add("Reshape", qkv, [-1, 3 * width]), "index")
+        q, k, v = self.add("Split", padded, outputs=3, axis=2)
+        mixed = self.fused("MultiHeadAttention", q, k, v, bias, "mask", num_heads=layer.heads)
+        packed = self.add("Gather", self.add("Reshape", mixed, [-1, width]), "real")
+        x = self.residual(x, self.product(packed, layer.mix), layer.mix_norm)
+        inner = self.fused("BiasGelu", *self.product(x, layer.up))
+        return self.residual(x, self.product(inner, layer.down, _GELU_FLOOR), layer.down_norm)
 
 
 class OnnxBert:
@@ -73,7 +83,8 @@ class OnnxBert:
         for layer in network.layers:
             assert isinstance(layer, Layer)
             x = graph.layer(x, layer)
-        value, states = helper.make_tensor_value_info, [1, "tokens", network.shape.width]
+        value = helper.make_tensor_value_info
+        states: list[str | int] = [1, "tokens", network.shape.width]
         inputs = [
             value("x", TensorProto.FLOAT, states),
             value("index", TensorProto.INT64, ["texts", "longest"]),

@@ -1,0 +1,62 @@
+# Build the image with DEVICE=cuda, push it, and put its name and your broker's address below.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: textsift
+data:
+  textsift.toml: |
+    [kafka]
+    bootstrap = "kafka:9092"
+
+    [worker]
+    device = "cuda"
+    processes = 4
+
+    [log]
+    format = "json"
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: textsift
+spec:
+  replicas: 1
+  selector:
+    matchLabels: { app: textsift }
+  template:
+    metadata:
+      labels: { app: textsift }
+      annotations: { prometheus.io/scrape: "true", prometheus.io/port: "9464" }
+    spec:
+      terminationGracePeriodSeconds: 30 # the worker needs 10
+      automountServiceAccountToken: false
+      enableServiceLinks: false # or a Service named textsift would set TEXTSIFT_ variables
+      securityContext: { runAsNonRoot: true, seccompProfile: { type: RuntimeDefault } }
+      containers:
+        - name: worker
+          image: textsift:latest
+          args: ["run", "--config", "/etc/textsift/textsift.toml"]
+          envFrom:
+            # For instance TEXTSIFT_KAFKA__OPTIONS__SASL_PLAIN_PASSWORD.
+            - secretRef: { name: textsift, optional: true }
+          ports:
+            - { name: http, containerPort: 9464 }
+          resources:
+            requests: { cpu: "4", memory: 10Gi }
+            limits: { memory: 10Gi, nvidia.com/gpu: 1 }
+          startupProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: { path: /readyz, port: http }
+            timeoutSeconds: 5
+          securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL] } }
+          volumeMounts:
+            - { name: config, mountPath: /etc/textsift }
+      volumes:
+        - name: config
+          configMap: { name: textsift }

@@ -1,0 +1,146 @@
+# promtool test rules alerts.test.yml: each alert is quiet at first, and fires on its fault.
+rule_files:
+- alerts.yml
+tests:
+- interval: 1m
+  input_series:
+  - series: up{job="textsift"}
+    values: '0x40'
+  alert_rule_test:
+  - eval_time: 0m
+    alertname: TextsiftDown
+    exp_alerts: []
+  - eval_time: 20m
+    alertname: TextsiftDown
+    exp_alerts:
+    - exp_labels:
+        job: textsift
+        severity: critical
+      exp_annotations:
+        summary: A worker does not answer.
+        action: 'Read its log: the last line names the cause.'
+- interval: 1m
+  input_series:
+  - series: textsift_lag_records{job="textsift"}
+    values: 5x40
+  - series: textsift_records_total{job="textsift"}
+    values: 9x40
+  alert_rule_test:
+  - eval_time: 0m
+    alertname: TextsiftStalled
+    exp_alerts: []
+  - eval_time: 20m
+    alertname: TextsiftStalled
+    exp_alerts:
+    - exp_labels:
+        job: textsift
+        severity: critical
+      exp_annotations:
+        summary: Posts are waiting, and none is being finished.
+        action: Check that the broker takes writes to the output topics, then read /healthz.
+- interval: 1m
+  input_series:
+  - series: textsift_lag_records{job="textsift"}
+    values: 20000+500x40
+  alert_rule_test:
+  - eval_time: 0m
+    alertname: TextsiftFallingBehind
+    exp_alerts: []
+  - eval_time: 20m
+    alertname: TextsiftFallingBehind
+    exp_alerts:
+    - exp_labels:
+        job: textsift
+        severity: warning
+      exp_annotations:
+        summary: The backlog is large and growing.
+        action: Add workers, and partitions for them.
+- interval: 1m
+  input_series:
+  - series: textsift_rejected_ratio{job="textsift",topic="posts"}
+    values: 0.9x40
+  alert_rule_test:
+  - eval_time: 0m
+    alertname: TextsiftRejecting
+    exp_alerts: []
+  - eval_time: 20m
+    alertname: TextsiftRejecting
+    exp_alerts:
+    - exp_labels:
+        job: textsift
+        severity: critical
+        topic: posts
+      exp_annotations:
+        summary: Many posts are being dead-lettered.
+        action: Run `textsift dead-letters list`, mend the route or the producer, then replay.
+- interval: 1m
+  input_series:
+  - series: textsift_missed_offsets_total{job="textsift"}
+    values: 0x10 7x30
+  alert_rule_test:
+  - eval_time: 0m
+    alertname: TextsiftPostsDeletedUnread
+    exp_alerts: []
+  - eval_time: 20m
+    alertname: TextsiftPostsDeletedUnread
+    exp_alerts:
+    - exp_labels:
+        job: textsift
+        severity: critical
+      exp_annotations:
+        summary: Retention deleted posts that had no verdict yet.
+        action: Lengthen the input topic's retention, and add workers.
+- interval: 1m
+  input_series:
+  - series: textsift_reloads_total{job="textsift",outcome="refused"}
+    values: 0x10 1x30
+  alert_rule_test:
+  - eval_time: 0m
+    alertname: TextsiftReloadRefused
+    exp_alerts: []
+  - eval_time: 20m
+    alertname: TextsiftReloadRefused
+    exp_alerts:
+    - exp_labels:
+        job: textsift
+        severity: warning
+      exp_annotations:
+        summary: A reload was refused, and the old models serve on.
+        action: Run `textsift check` before a restart meets the same fault.
+- interval: 1m
+  input_series:
+  - series: textsift_learning_rollbacks_total{job="textsift",model="topic",cause="guard"}
+    values: 0x10 1x30
+  alert_rule_test:
+  - eval_time: 0m
+    alertname: TextsiftGuardTripped
+    exp_alerts: []
+  - eval_time: 20m
+    alertname: TextsiftGuardTripped
+    exp_alerts:
+    - exp_labels:
+        job: textsift
+        severity: warning
+        model: topic
+      exp_annotations:
+        summary: Feedback was harming a topic model, and was skipped.
+        action: Find the range with `textsift feedback status`, and who sent it.
+- interval: 1m
+  input_series:
+  - series: textsift_learner{job="textsift"}
+    values: '0x40'
+  - series: textsift_learning_updates_total{job="textsift"}
+    values: 3x40
+  alert_rule_test:
+  - eval_time: 0m
+    alertname: TextsiftNoLearner
+    exp_alerts: []
+  - eval_time: 20m
+    alertname: TextsiftNoLearner
+    exp_alerts:
+    - exp_labels:
+        job: textsift
+        severity: warning
+      exp_annotations:
+        summary: No worker is learning from feedback.
+        action: Read the workers' logs, and check their rights to the feedback and state topics.

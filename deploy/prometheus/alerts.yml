@@ -1,0 +1,67 @@
+groups:
+- name: textsift
+  rules:
+  - alert: TextsiftDown
+    expr: up{job="textsift"} == 0
+    for: 2m
+    labels:
+      severity: critical
+    annotations:
+      summary: A worker does not answer.
+      action: 'Read its log: the last line names the cause.'
+  - alert: TextsiftStalled
+    expr: sum by (job) (textsift_lag_records) > 0 and sum by (job) (rate(textsift_records_total[5m])) == 0
+    for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: Posts are waiting, and none is being finished.
+      action: Check that the broker takes writes to the output topics, then read /healthz.
+  - alert: TextsiftFallingBehind
+    expr: sum by (job) (textsift_lag_records) > 10000 and sum by (job) (deriv(textsift_lag_records[10m])) > 0
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: The backlog is large and growing.
+      action: Add workers, and partitions for them.
+  - alert: TextsiftRejecting
+    expr: max by (job, topic) (textsift_rejected_ratio) > 0.2
+    for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: Many posts are being dead-lettered.
+      action: Run `textsift dead-letters list`, mend the route or the producer, then replay.
+  - alert: TextsiftPostsDeletedUnread
+    expr: sum by (job) (increase(textsift_missed_offsets_total[1h])) > 0
+    for: 0m
+    labels:
+      severity: critical
+    annotations:
+      summary: Retention deleted posts that had no verdict yet.
+      action: Lengthen the input topic's retention, and add workers.
+  - alert: TextsiftReloadRefused
+    expr: sum by (job) (increase(textsift_reloads_total{outcome="refused"}[30m])) > 0
+    for: 0m
+    labels:
+      severity: warning
+    annotations:
+      summary: A reload was refused, and the old models serve on.
+      action: Run `textsift check` before a restart meets the same fault.
+  - alert: TextsiftGuardTripped
+    expr: sum by (job, model) (increase(textsift_learning_rollbacks_total{cause="guard"}[30m])) > 0
+    for: 0m
+    labels:
+      severity: warning
+    annotations:
+      summary: Feedback was harming a topic model, and was skipped.
+      action: Find the range with `textsift feedback status`, and who sent it.
+  - alert: TextsiftNoLearner
+    expr: sum by (job) (textsift_learner) == 0 and on (job) textsift_learning_updates_total
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: No worker is learning from feedback.
+      action: Read the workers' logs, and check their rights to the feedback and state topics.

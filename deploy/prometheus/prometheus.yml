@@ -1,0 +1,8 @@
+global:
+  scrape_interval: 10s
+  evaluation_interval: 10s
+rule_files: [alerts.yml]
+scrape_configs:
+  - job_name: textsift
+    static_configs:
+      - targets: ["worker:9464"]

@@ -1,0 +1,45 @@
+import sys
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from textsift.cli.evaluate import show_scores
+from textsift.cli.terminal import printable
+
+
+def inspect(
+    bundle: Annotated[str, Argument(metavar="DIR", help="A bundle's folder, or starter:NAME.")],
+    as_json: Annotated[bool, Option("--json", help="Print the manifest and the digest.")] = False,
+) -> None:
+    """Describe a bundle, and check its files."""
+    from textsift.models.manifest import check_files, locate, read_manifest
+    from textsift.models.verdict import to_json
+
+    folder = locate(bundle)
+    manifest, digest = read_manifest(folder)
+    check_files(folder, manifest)
+    if as_json:
+        sys.stdout.buffer.write(to_json({"digest": digest} | manifest.model_dump()) + b"\n")
+        return
+    encoder, size = manifest.encoder, sum((folder / name).stat().st_size for name in manifest.files)
+    lines = {
+        "digest": digest,
+        "kind": f"{manifest.kind}, format {manifest.format}, {size / 1e6:.1f} MB",
+        "labels": ", ".join(manifest.labels),
+        "thresholds": _listed(manifest.thresholds) or "the likeliest label wins",
+        "encoder": f"{encoder.name}, {encoder.layers} layers{', fine-tuned' * bool(encoder.shape)}"
+        if encoder
+        else "none",
+        "training": _listed(manifest.training),
+        "options": _listed(manifest.options),
+    }
+    for name, line in lines.items():
+        print(printable(f"{name:12}{line}"))
+    if "labels" in manifest.scores:
+        print("\nOn its held-out rows:")
+        show_scores(manifest.scores)
+
+
+def _listed(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in values.items())

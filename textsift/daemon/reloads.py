@@ -1,0 +1,53 @@
+"""Takes up new bundles and thresholds while the worker runs."""
+
+import logging
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from textsift.config.settings import Settings
+from textsift.daemon import metrics
+from textsift.daemon.health import Health
+from textsift.daemon.topics import learns
+from textsift.errors import UsageError
+from textsift.models.manifest import manifests_of
+
+log = logging.getLogger(__name__)
+
+_RELOADED = {"models", "shadow", "policy"}
+
+
+@dataclass(frozen=True)
+class Reloads:
+    asked: threading.Event
+    read_settings: Callable[[], Settings]
+
+    def follow(self, running: Settings, take_up: Callable[[Settings], None], health: Health) -> None:
+        """Until the worker stops. `take_up` must change nothing if it raises."""
+        learning = learns(running, manifests_of(running.models))
+        while not health.stopping.is_set():
+            if not self.asked.wait(0.2):
+                continue
+            self.asked.clear()
+            try:
+                new = self.read_settings()
+                _check(running, new, learning)
+                take_up(new)
+            except Exception as error:  # whatever is wrong with the new models, the old ones still work
+                log.error("reload refused, and the old models serve on: %s", error)
+                metrics.RELOADS.labels("refused").inc()
+            else:
+                log.info("reloaded %s", ", ".join(f"{name} from {source}" for name, source in new.models.items()))
+                metrics.RELOADS.labels("done").inc()
+
+
+def _check(running: Settings, new: Settings, learning: bool) -> None:
+    routed = {name for route in running.routes for name in route.models}
+    routed |= {name for route in running.routes for output in route.also for name in output.models}
+    if missing := routed - new.models.keys():
+        raise UsageError(f"the running routes need {', '.join(sorted(missing))}; changing routes takes a restart")
+    kept = [name for name in Settings.model_fields if name not in _RELOADED]
+    if changed := [name for name in kept if getattr(running, name) != getattr(new, name)]:
+        log.warning("the changes to [%s] take a restart", "], [".join(changed))
+    if not learning and learns(new, manifests_of(new.models)):
+        log.warning("this worker started without online learning, which takes a restart")
