@@ -14,6 +14,8 @@ from textsift.cli.terminal import conclude, format_logs
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
+_STOPS = (signal.SIGTERM, signal.SIGINT)
+
 
 def run(
     config: Config = None,
@@ -51,15 +53,17 @@ def run(
 
 def _early_signals() -> threading.Event:
     """With no work to finish yet, a stop is immediate. A SIGHUP is kept in the event until it can be served."""
-    _on_stop(lambda: sys.exit(0))
+    for number in _STOPS:
+        signal.signal(number, lambda *_: sys.exit(0))
     hung_up = threading.Event()
     signal.signal(signal.SIGHUP, lambda *_: hung_up.set())
     return hung_up
 
 
 def _on_stop(action: Callable[[], None]) -> None:
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: action())
+    """In a thread, as the handler may have interrupted the very code that holds the action's lock."""
+    for number in _STOPS:
+        signal.signal(number, lambda *_: threading.Thread(target=action).start())
 
 
 def _child(

@@ -1,5 +1,6 @@
 """What reaches a person's terminal: logs, and other people's text."""
 
+import io
 import json
 import logging
 import os
@@ -45,6 +46,8 @@ def format_logs(format: str) -> None:
 def conclude(work: Callable[[], object]) -> NoReturn:
     """Does a process's work, and ends it with the right exit code. A failure that a user can act on is one line."""
     start_logging()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that cannot show a character is no reason to fail
+        sys.stdout.reconfigure(errors="backslashreplace")
     code = 0
     try:
         work()

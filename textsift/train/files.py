@@ -7,6 +7,7 @@ import json
 import logging
 import math
 import sys
+import unicodedata
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -46,8 +47,8 @@ class Row:
 
 
 def key_of(name: str) -> str:
-    """Names that differ only in letter case or in spaces are the same name."""
-    return " ".join(name.split()).casefold()
+    """Names that differ only in letter case, width or spaces are the same name."""
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 def read_rows(path: Path | None, layout: Layout, labelled: bool) -> list[Row]:
@@ -68,10 +69,10 @@ def read_rows(path: Path | None, layout: Layout, labelled: bool) -> list[Row]:
     rows = []
     for number, fields in records:
         place, text = f"{name}, line {number}", fields.get(key_of(layout.text_column))
-        if text is None:
+        if key_of(layout.text_column) not in fields:
             raise UsageError(f"{place}: no {layout.text_column!r} among {', '.join(fields)}; --text-column names it")
         if not isinstance(text, str):
-            raise UsageError(f"{place}: {layout.text_column!r} is {type(text).__name__}, not a string")
+            raise UsageError(f"{place}: {layout.text_column!r} is {json.dumps(text)[:40]}, not a string")
         rows.append(Row(place, text, fields))
     return rows
 

@@ -18,6 +18,8 @@ def read_examples(paths: Sequence[Path], layout: Layout, many: bool, known: Sequ
     for path in paths:
         if not (some := read_rows(path, layout, labelled=True)):
             raise UsageError(f"{path} has no rows")
+        if not any(row.text.strip() for row in some):
+            raise UsageError(f"{path}: every text is empty; --text-column names the column that holds them")
         rows += some
     found = [labels_of(row, layout, many) for row in rows]
     counts = Counter(label for labels in found for label in labels)
