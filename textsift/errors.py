@@ -7,6 +7,10 @@ class TextsiftError(Exception):
     exit_code = 1
 
 
+class Halt(TextsiftError):
+    """Starting again would only meet the same trouble, or add to it."""
+
+
 class UsageError(TextsiftError):
     """A wrong argument, setting, input file or bundle."""
 

@@ -16,7 +16,7 @@ from textsift.daemon.learning import pieces
 from textsift.daemon.learning.course import Course
 from textsift.daemon.learning.feedback import Feedback, decode_feedback
 from textsift.daemon.learning.pieces import Assembly, Slot, in_pieces, keyed
-from textsift.daemon.learning.snapshots import SERVING, Progress, Snapshot
+from textsift.daemon.learning.snapshots import SERVING, Progress, Skip, Snapshot
 from textsift.daemon.messages import Rejected
 from textsift.daemon.records import Partition, Record
 from textsift.errors import TextsiftError
@@ -144,6 +144,14 @@ def test_with_the_guard_off_a_rollback_restores_the_earlier_scores(base):
         np.testing.assert_array_equal(school.outputs(GOOD), expected)
     assert [str(skip) for skip in school.course.progress.skipped] == ["partition 0 offsets 0 to 599"]
     assert not any(slot.startswith("saved") for slot in school.stored)
+
+
+def test_what_was_skipped_under_another_bundle_is_skipped_on_coming_back(base):
+    school = School(base)
+    school.teach(GOOD[:5])
+    start = Progress(skipped=[Skip(cause="rollback", time=0, first={0: 7}, end={0: 9})])
+    course = Course("topic", base, school.settings, school.stored, start)
+    assert [offset for offset in range(10) if course.wants(0, offset)] == [5, 6, 9]
 
 
 def test_saved_states_are_few_and_reach_far_back(base):

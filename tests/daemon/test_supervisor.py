@@ -44,3 +44,12 @@ def test_a_mistake_in_a_worker_ends_them_all(site):
     worker = site.process(["--workers", "2", "--model", "spam=nowhere"])
     assert worker.process.wait(60) == 2
     assert "nowhere is not a bundle" in worker.last_words() and "Traceback" not in worker.last_words()
+
+
+def test_a_halt_is_not_restarted(site):
+    site.models = {name: str(folder) for name, folder in MODELS.items()}
+    site.broker.create(site.posts, 1)
+    site.broker.send(site.posts, [b"bad"] * 300)
+    worker = site.process(["--workers", "2"], route={"halt_above": 0.9})
+    assert worker.process.wait(120) == 1
+    assert "halting" in worker.last_words() and "starting it again" not in worker.last_words()

@@ -1,10 +1,12 @@
 import copy
+import shutil
 
 import pytest
 import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
 from transformers import AutoModel, AutoTokenizer
 
 from tests.support.data import write_encoder
@@ -83,6 +85,21 @@ def test_batches_hold_every_row_once_and_keep_to_the_budget(lengths, budget):
     assert sorted(rows) == list(range(len(lengths)))
     assert [lengths[row] for row in rows] == sorted(lengths)
     assert all(len(batch) == 1 or sum(lengths[row] for row in batch) <= budget for batch in batches)
+
+
+def test_a_checkpoint_with_a_head_and_old_names_is_the_same_encoder(encoder_folder, tmp_path, shelf):
+    folder = shutil.copytree(encoder_folder, tmp_path / "old")
+    weights = load_file(encoder_folder / "model.safetensors")
+    renamed = {
+        "bert." + k.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): v
+        for k, v in weights.items()
+    }
+    save_file(renamed, folder / "model.safetensors")
+    expected = shelf.pretrained(str(encoder_folder), 2).fingerprint
+    assert shelf.pretrained(str(folder), 2).fingerprint == expected
+    (folder / "model.safetensors").unlink()
+    torch.save(weights, folder / "pytorch_model.bin")
+    assert shelf.pretrained(str(folder), 3).fingerprint == expected
 
 
 def test_a_folder_with_no_model_is_named(tmp_path, shelf):

@@ -86,6 +86,11 @@ def test_a_cell_can_list_labels(read, cell):
     assert examples == [Example("x", ("a", "b")), Example("y", ("b",)), Example("z", (), frozenset("a"))]
 
 
+def test_a_post_that_reads_like_the_header_is_kept(tmp_path):
+    (tmp_path / "a.csv").write_text("text\nhi\nText\n")
+    assert [row.text for row in read_rows(tmp_path / "a.csv", Layout(), labelled=False)] == ["hi", "Text"]
+
+
 def test_plain_lines_are_split_at_line_ends_only(tmp_path):
     (tmp_path / "posts.txt").write_bytes("a,b\u2028c\r\n\n{not json\n".encode())
     assert [row.text for row in read_rows(tmp_path / "posts.txt", Layout(), labelled=False)] == [

@@ -10,6 +10,7 @@ from typer import Option
 
 from textsift.cli.options import Bootstrap, Config, Device, EncoderFolder, Models, model_flags
 from textsift.cli.terminal import conclude, format_logs
+from textsift.errors import Halt
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -70,9 +71,17 @@ def _child(
     config: Path | None, flags: dict[str, Any], instance: str | None, number: int, connection: "Connection"
 ) -> None:
     hung_up = _early_signals()
-    conclude(
-        lambda: _work(config, flags | {"kafka.instance_id": instance and f"{instance}-{number}"}, hung_up, connection)
-    )
+
+    def work() -> None:
+        from textsift.daemon.supervisor import HALTED
+
+        try:
+            _work(config, flags | {"kafka.instance_id": instance and f"{instance}-{number}"}, hung_up, connection)
+        except Halt as halt:
+            halt.exit_code = HALTED
+            raise
+
+    conclude(work)
 
 
 def _work(

@@ -23,7 +23,7 @@ from kafka.record.default_records import DefaultRecordBatch
 from textsift.config.settings import KafkaSettings
 from textsift.daemon.options import client_options
 from textsift.daemon.records import Outgoing, Partition, Record
-from textsift.errors import TextsiftError, UsageError
+from textsift.errors import Halt, TextsiftError, UsageError
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ def _translated(doing: str) -> Iterator[None]:
     try:
         yield
     except (errors.KafkaError, OSError) as error:
-        kind = TextsiftError if isinstance(error, _DENIED) else Unavailable
+        kind = Halt if isinstance(error, _DENIED) else Unavailable
         raise kind(f"cannot {doing}: {' '.join(str(error).split()) or type(error).__name__}") from error
 
 

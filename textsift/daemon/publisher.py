@@ -1,6 +1,8 @@
 """Writes outcomes to Kafka, in a transaction or not, and recovers when that fails."""
 
 import logging
+import math
+import time
 import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,6 +11,8 @@ from textsift.daemon.client import Cluster, TooLarge, Unavailable, Writer
 from textsift.daemon.records import Outgoing, Partition
 
 log = logging.getLogger(__name__)
+
+_SHRUNK_SECONDS = 60.0
 
 
 class Publisher:
@@ -22,22 +26,30 @@ class Publisher:
         self.limits = cluster.size_limits(topics)
         self._refused: list[Outgoing] = []
         self._failures = 0  # in a row
+        self._shrunk_until = math.inf
         self._writer = Writer(cluster, self._id, min(self.limits.values()))
 
     def publish(self, messages: Sequence[Outgoing], offsets: Mapping[Partition, int], generation: Any) -> None:
         """Blocks until all is acknowledged. After `Unavailable`, call `recover` and read the input again."""
         try:
+            if time.monotonic() > self._shrunk_until:  # the failures may have been an outage, so try full batches again
+                self._shrunk_until = math.inf
+                self._writer.close()
+                self._writer = Writer(self._cluster, self._id, min(self.limits.values()))
             self._writer.write(messages, offsets, generation)
         except Unavailable as error:
             self._failures += 1
             self._refused = list(messages) if isinstance(error, TooLarge) else []
             raise
+        if self._failures > 1:
+            self._shrunk_until = time.monotonic() + _SHRUNK_SECONDS
         self._failures = 0
 
     def recover(self) -> None:
         """After this, the failed transaction is settled, and the committed offsets say which way."""
         if self._refused:
-            self.limits.update(self._cluster.size_limits(list(self.limits)))
+            told = self._cluster.size_limits(list(self.limits))
+            self.limits.update({topic: min(limit, told[topic]) for topic, limit in self.limits.items()})
             if all(message.size <= self.limits[message.topic] for message in self._refused):
                 # The broker does not tell its limit, so feel for it.
                 largest = max(self._refused, key=lambda message: message.size)

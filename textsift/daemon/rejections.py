@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from textsift.config.settings import Route
 from textsift.daemon import metrics
-from textsift.errors import TextsiftError
+from textsift.errors import Halt
 
 _SPAN, _FEWEST = 200, 100
 
@@ -25,7 +25,7 @@ class Rejections:
             metrics.REJECTED.labels(route.input).set(share)
             if route.halt_above is not None and share > route.halt_above and len(recent) >= _FEWEST:
                 ((reason, _),) = Counter(filter(None, recent)).most_common(1)
-                raise TextsiftError(
+                raise Halt(
                     f"halting: {share:.0%} of the last {len(recent)} records of {route.input} were rejected, "
                     f"mostly as {reason}; check the route's format and text_field"
                 )

@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 # Runs worker number so-and-so in a new process, and has it call `report` on the connection.
 Target = Callable[[int, Connection], None]
 
+HALTED = 3  # a worker's exit code for a `Halt`, which only the supervisor sees
+
 _REPORT_SECONDS = 0.25
 _STOP_SECONDS = 9.5
 _SILENT_SECONDS = 30.0
@@ -131,13 +133,16 @@ class Supervisor:
             return child
         multiprocess.mark_process_dead(child.process.pid)
         failed_starts = 0 if child.was_ready else child.failed_starts + 1
-        if code == UsageError.exit_code:  # a new process would fare no better
-            raise UsageError(f"worker {child.number} cannot go on; its message is above")
-        if failed_starts >= _MOST_FAILED_STARTS:
+        # Once the host has served, a worker that cannot start is no reason to stop those that still do.
+        others_serve = any(other.was_ready and other.process.exitcode is None for other in self._children)
+        if code == HALTED or (code == UsageError.exit_code and not others_serve):
+            kind = TextsiftError if code == HALTED else UsageError
+            raise kind(f"worker {child.number} cannot go on; its message is above")
+        if failed_starts >= _MOST_FAILED_STARTS and not others_serve:
             raise TextsiftError(f"worker {child.number} failed to start {failed_starts} times in a row")
         log.warning("worker %d ended with %d; starting it again", child.number, code)
         child.unready = "restarting"
-        return child if self.stopping.wait(failed_starts) else Child(child.number, self._target, failed_starts)
+        return child if self.stopping.wait(min(failed_starts, 5)) else Child(child.number, self._target, failed_starts)
 
     def _stop(self) -> None:
         self.stopping.set()

@@ -122,7 +122,9 @@ def _table_records(content: str, name: str, layout: Layout, labelled: bool) -> I
     number = top + 1
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells) and list(map(key_of, cells)) != header:
+            if len(header) > 1 and list(map(key_of, cells)) == header:
+                log.info("%s, line %d: the header again, as where files were joined", name, number)
+            elif any(cell.strip() for cell in cells):
                 if delimiter == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
                     raise csv.Error("a quoted cell runs over tabs and lines")
                 if any(cell.strip() for cell in cells[len(header) :]):

@@ -72,7 +72,9 @@ class Course:
         self._last_update = -np.inf
 
     def _take_up(self, stored: Mapping[str, bytes]) -> None:
+        skipped = self.progress.skipped  # what was found bad while another bundle served is bad for this one too
         self.progress = Progress.model_validate_json(stored[PROGRESS])
+        self.progress.skipped += [skip for skip in skipped if skip not in self.progress.skipped]
         if SERVING in stored:
             serving, checkpoint = Snapshot.from_bytes(stored[SERVING]), Snapshot.from_bytes(stored[CHECKPOINT])
             self.online.restore(serving.labels, serving.arrays | checkpoint.arrays)

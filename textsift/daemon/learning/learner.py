@@ -19,11 +19,13 @@ from textsift.daemon.messages import Rejected, dead_letter
 from textsift.daemon.records import Outgoing, Partition, Record
 from textsift.models.batch import Floats
 from textsift.models.bundle import Bundle
+from textsift.models.encoder.encoder import plan_batches
 from textsift.models.engine import Engine
 
 log = logging.getLogger(__name__)
 
 _BATCH = 128
+_BATCH_CHARACTERS = 16_000
 _PARTITIONS_SECONDS = 5.0  # between looks for new partitions
 _KEPT_BASES = 3  # for each model, the bundles whose learning is kept, so that a roll-out can be undone
 
@@ -153,7 +155,13 @@ class Learner:
             self._dirty = True
 
     def _features(self, name: str, texts: list[str]) -> Sequence[Floats | Rejected]:
-        return isolating(self._engine, lambda some: list(self._engine.features(name, some)), texts)
+        """In groups of bounded length, as a poll may bring many long texts."""
+        features: dict[int, Floats | Rejected] = {}
+        for rows in plan_batches([len(text) for text in texts], _BATCH_CHARACTERS):
+            group = [texts[row] for row in rows]
+            found = isolating(self._engine, lambda some: list(self._engine.features(name, some)), group)
+            features.update(zip(rows, found, strict=True))
+        return [features[row] for row in range(len(texts))]
 
     def _apply(
         self, record: Record, item: Feedback | Rollback | Rejected | None, features: Floats | Rejected | None

@@ -57,7 +57,7 @@ class Bert(nn.Module):
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """[tokens] ids and [texts] lengths, both on the CPU, to [tokens, width] states on the network's device."""
         weight = self.norm.weight
-        if weight.is_cuda and weight.dtype == torch.float16:
+        if weight.is_cuda and weight.dtype == torch.float16 and torch.cuda.get_device_capability(weight.device)[0] >= 8:
             attend = variable_length_attention(lengths, weight.device)
         else:
             attend = padded_attention(lengths, weight.device)
@@ -88,7 +88,7 @@ def padded_attention(lengths: Tensor, device: torch.device) -> Attend:
 
 
 def variable_length_attention(lengths: Tensor, device: torch.device) -> Attend:
-    """Flash attention over the packed tokens as they are. It needs CUDA and half precision."""
+    """Flash attention over the packed tokens as they are. It needs half precision, and a GPU from Ampere on."""
     from torch.nn.attention import varlen
 
     bounds = F.pad(lengths.cumsum(0), (1, 0)).to(device, torch.int32)

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 from tokenizers import Tokenizer
 from torch import Tensor
 
@@ -44,7 +46,7 @@ def read_pretrained(source: str, layers: int | None) -> tuple[Bert, Tokenizer]:
             if Path(source).is_dir():
                 raise
             return _read(source, layers, local_files_only=False)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, KeyError, SafetensorError) as error:
         cause = str(error).strip().splitlines()[0]
         raise UsageError(
             f"cannot load the encoder {source}: {cause} Give --encoder a folder that holds the model."
@@ -52,11 +54,8 @@ def read_pretrained(source: str, layers: int | None) -> tuple[Bert, Tokenizer]:
 
 
 def _read(source: str, layers: int | None, local_files_only: bool) -> tuple[Bert, Tokenizer]:
-    from transformers import AutoConfig, AutoModel, AutoTokenizer
-    from transformers.utils import logging
+    from transformers import AutoConfig, AutoTokenizer
 
-    # transformers would list every weight of the layers left out.
-    logging.set_verbosity_error()
     config = AutoConfig.from_pretrained(source, local_files_only=local_files_only)
     activation = getattr(config, "hidden_act", None) or getattr(config, "activation", None)
     if config.model_type not in _FAMILIES or activation != "gelu":
@@ -65,11 +64,25 @@ def _read(source: str, layers: int | None, local_files_only: bool) -> tuple[Bert
             f"use one of {', '.join(_FAMILIES)} with gelu"
         )
     config.num_hidden_layers = min(layers or config.num_hidden_layers, config.num_hidden_layers)
-    if local_files_only:
-        logging.disable_progress_bar()
-    model = AutoModel.from_pretrained(source, config=config, dtype=torch.float32, local_files_only=local_files_only)
-    tokenizer = AutoTokenizer.from_pretrained(source, local_files_only=local_files_only)
-    return _converted(model.state_dict(), config), tokenizer.backend_tokenizer
+    network = _converted(_weights(source, config, local_files_only), config)
+    return network, AutoTokenizer.from_pretrained(source, local_files_only=local_files_only).backend_tokenizer
+
+
+def _weights(source: str, config: Any, local_files_only: bool) -> dict[str, Tensor]:
+    """Under the names of the bare model. Importing transformers' own networks would cost 4 s and 200 MB."""
+    from transformers.utils import cached_file
+
+    try:
+        stored = load_file(cached_file(source, "model.safetensors", local_files_only=local_files_only))
+    except OSError:  # older and larger checkpoints come in other files
+        from transformers import AutoModel
+
+        stored = AutoModel.from_pretrained(source, config=config, local_files_only=local_files_only).state_dict()
+    prefix = config.model_type.removeprefix("xlm-") + "."
+    return {
+        name.removeprefix(prefix).replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias"): tensor.float()
+        for name, tensor in stored.items()
+    }
 
 
 def _converted(theirs: dict[str, Tensor], config: Any) -> Bert:
