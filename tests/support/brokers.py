@@ -1,7 +1,9 @@
 """Apache Kafka from scripts/kafka, and a second client, confluent-kafka, to see the wire with."""
 
+import itertools
 import json
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -17,9 +19,20 @@ from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 ROOT = Path(__file__).parents[2]
 
 
+# Below the range that outgoing connections take their ports from, so that a restarted server finds its own still free.
+_PORTS = itertools.count(random.SystemRandom().randrange(20_000, 30_000))
+
+
+def is_free(port):
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    return next(port for port in _PORTS if is_free(port))
 
 
 def until(condition, seconds=60, what="the condition"):
@@ -123,7 +136,7 @@ class ApacheKafka(Broker):
         super().__init__(f"127.0.0.1:{port}")
         self._command = [sys.executable, ROOT / "scripts/kafka", "--port", str(port), "--dir", folder]
         self._command += [f"--set={setting}" for setting in settings]
-        self._process = None
+        self._port, self._process = port, None
 
     def start(self):
         self._process = subprocess.Popen(self._command, stdout=subprocess.PIPE, text=True, start_new_session=True)
@@ -134,3 +147,4 @@ class ApacheKafka(Broker):
         if self._process.poll() is None:
             os.killpg(self._process.pid, signal.SIGKILL if crash else signal.SIGTERM)
         self._process.communicate(timeout=60)
+        until(lambda: is_free(self._port), what="the broker to end")  # Java outlives its killed parent by a moment
