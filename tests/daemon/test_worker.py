@@ -1,6 +1,7 @@
 """The worker from Kafka to Kafka."""
 
 import json
+import time
 
 import pytest
 
@@ -81,6 +82,7 @@ def test_a_missing_input_topic_means_not_ready_until_it_appears(site, apache_kaf
     worker = site.thread()
     until(lambda: f"{site.posts} does not exist" in worker.get("/readyz")[1])
     assert (worker.get("/readyz")[0], worker.get("/healthz")[0]) == (503, 200)
+    time.sleep(2.5)  # in which the worker asks for the topic again, and a broker might create it
     assert site.posts not in site.broker.admin().list_topics(timeout=10).topics
     site.broker.create(site.posts)
     site.broker.send(site.posts, [{"text": "goal"}])

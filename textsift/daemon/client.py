@@ -112,7 +112,10 @@ class Cluster:
         logger = logging.getLogger("kafka.net.manager")
         logger.addHandler(complaint)
         try:
-            return _CLIENTS[role](**self._options[role] | fixed)
+            client = _CLIENTS[role](**self._options[role] | fixed)
+            if role != "admin":  # the client takes this option, but never hands it on to the part that asks for topics
+                (client._cluster if role == "consumer" else client._metadata).config["allow_auto_create_topics"] = False
+            return client
         except (errors.KafkaConfigurationError, ValueError, TypeError) as error:
             raise UsageError(f"wrong setting: kafka.options: {error}") from error
         except (errors.KafkaError, OSError) as error:

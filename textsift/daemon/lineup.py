@@ -30,7 +30,7 @@ class Cast:
         bases = {name: shelf.open(source) for name, source in settings.models.items()}
         policy = policy_for(settings.rules, {name: base.manifest for name, base in bases.items()})
         shadows = {name: (shelf.open(shadow.bundle), shadow.share) for name, shadow in settings.shadow.items()}
-        for bundles in (bases, {name: bundle for name, (bundle, _) in shadows.items()}):
+        for bundles in filter(None, (bases, {name: bundle for name, (bundle, _) in shadows.items()})):
             Engine(bundles, policy).try_out()
         return cls(bases, policy, Shadows(shadows))
 

@@ -21,7 +21,6 @@ _RESERVED = dict.fromkeys(
 }
 _DEFAULTS = {
     "client_id": "textsift",
-    "allow_auto_create_topics": False,
     "metrics_enabled": False,
     "bootstrap_timeout_ms": 8000,
     "reconnect_backoff_max_ms": 1000,
