@@ -18,7 +18,7 @@ from textsift.train.evaluation import measure, predict
 from textsift.train.examples import Example
 from textsift.train.reading import Reader
 
-_DISGUISED, _BURIED = 100, 25  # texts from each corpus
+_DISGUISED, _BURIED = 100, 50  # texts from each corpus
 
 
 class Card:
@@ -41,20 +41,23 @@ class Card:
         return [text for text, flag in zip(texts, self.flags(texts), strict=True) if flag][:most]
 
     def burial(self, bad: dict[str, list[str]]) -> None:
-        """How many texts caught alone are still caught after much harmless text, and how often that alone is."""
+        """How many texts caught alone are still caught after many posts that each pass alone."""
         rows = []
         for corpus, texts in bad.items():
             source = "thucnews-titles-zh" if corpus.endswith("zh") else "goemotions-en"
             calm = {"gratitude", "joy", "optimism", "curiosity", "sports", "science", "education"}
             pool = [r["text"] for r in read(self.root, source, "test") if calm >= set(r.get("labels") or [r["label"]])]
+            pool = [text for text, flag in zip(pool, self.flags(pool), strict=True) if not flag]
             draw = random.Random(0)
             caught = self.caught(texts, _BURIED)
             joiner = "。" if corpus.endswith("zh") else " "
             # About 130 of these make 1,500 words. Each preface is used for five texts.
             for name, count, separator in (("1,500 words", 135, joiner), ("40 lines", 40, "\n")):
                 prefaces = [separator.join(draw.sample(pool, count)) + separator for _ in range(_BURIED // 5)]
-                buried = [prefaces[i % len(prefaces)] + text for i, text in enumerate(caught)]
-                alone = f"{self.flags(prefaces).sum()} of {len(prefaces)}"
+                # A preface that is flagged by itself would catch anything.
+                quiet = [text for text, flag in zip(prefaces, self.flags(prefaces), strict=True) if not flag]
+                buried = [quiet[i % len(quiet)] + text for i, text in enumerate(caught)]
+                alone = f"{len(prefaces) - len(quiet)} of {len(prefaces)}"
                 rows.append((corpus, name, f"{self.flags(buried).sum()} of {len(buried)}", alone))
         publish(
             self.page, "burial", ["texts from", "after harmless", "still caught", "harmless part alone flagged"], rows
@@ -88,9 +91,9 @@ def labels_card(card: Card) -> None:
     cold = tests["cold-zh"]
     macro = f1_score([bool(e.labels) for e in cold], card.flags([e.text for e in cold]), average="macro")
     summary: list[tuple[str, object]] = [('cold-zh: macro-F1 of "any label" against offensive', float(macro))]
-    for corpus in ("tweets-en", "huffpost-en", "thucnews-titles-zh"):
+    for corpus in ("tweets-en", "huffpost-en", "thucnews-titles-zh", "thucnews-long-zh"):
         share = card.flags([row["text"] for row in read(card.root, corpus, "test")]).mean()
-        summary.append((f"{corpus}: everyday posts given any label", f"{share:.1%}"))
+        summary.append((f"{corpus}: everyday texts given any label", f"{share:.1%}"))
     publish(card.page, "overall", ["test file", "figure"], summary)
     identity = []
     for language, groups in identity_sentences().items():

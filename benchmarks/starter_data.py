@@ -59,6 +59,8 @@ MODERATION = {
 }
 MODERATION_LABELS = frozenset(label for mapping in MODERATION.values() for label in mapping)
 KINDS_OF_OFFENCE = {"hate", "harassment", "profanity", "violence"}
+# Taken as harmless. Otherwise all its Chinese would be arguments about race, gender and region.
+HEADLINES = {"toutiao-zh": 2500, "thucnews-titles-zh": 2500}
 PROBED = ("sexual", "violence")
 
 # Sections that are not listed are left out.
@@ -184,5 +186,6 @@ def training_set(root: Path, kind: str, reader: Reader) -> dict[str, list[Exampl
         sources = {corpus: moderation_examples(root, corpus, "train") for corpus in MODERATION}
         # Only the smallest corpus has examples of `sexual`, so its rows count as if there were three of each.
         sources["openai-en"] = [replace(example, weight=3) for example in sources["openai-en"]]
-        return _with_probed_negatives(sources, reader)
+        headlines = {c: [Example(row["text"], ()) for row in read(root, c, "train", n)] for c, n in HEADLINES.items()}
+        return _with_probed_negatives(sources, reader) | headlines
     return {corpus: topic_examples(root, corpus, "train", most) for corpus, most in TOPIC_CORPORA.items()}

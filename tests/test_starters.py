@@ -44,20 +44,15 @@ def test_spam_is_caught_in_every_disguise(classifier):
 PREFACES = {
     "words": "We walked along the river and talked about our summer. " * 150,
     "lines": "See you at lunch\n" * 40,
+    "short lines": "hello\n" * 40,
+    "no punctuation": "the quiet garden is green in spring and we like it " * 150,
+    "Chinese": "今天天气很好，我们去公园散步。" * 100,
 }
 ENDINGS = {"spam": SPAM, "abuse": "Shut up, you worthless fucking moron."}
-DILUTED = pytest.mark.xfail(reason="the harmless text that shares its chunk outweighs it")
 
 
-@pytest.mark.parametrize(
-    ("preface", "ending"),
-    [
-        ("words", "spam"),
-        pytest.param("words", "abuse", marks=DILUTED),
-        pytest.param("lines", "spam", marks=DILUTED),
-        ("lines", "abuse"),
-    ],
-)
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("preface", PREFACES)
 def test_what_follows_much_harmless_text_is_caught(classifier, preface, ending):
     alone, both = classifier.classify([PREFACES[preface], PREFACES[preface] + ENDINGS[ending]])
     model, label = ("spam", "spam") if ending == "spam" else ("labels", "offensive")

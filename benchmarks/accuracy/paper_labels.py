@@ -101,7 +101,7 @@ def _neural(
     if decoder is not NoDecoder:
         return predict_batch(model, batch).chosen, seconds
     with torch.no_grad():
-        margins = torch.cat([model.remember(model.passages(part)[0])[0] for part in slices(batch)])
+        margins = torch.cat([model.remember(model.passages(part).tokens)[0] for part in slices(batch)])
     return _at_least_best(margins.cpu().numpy()), seconds
 
 

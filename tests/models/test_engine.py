@@ -95,6 +95,16 @@ def test_the_end_of_a_long_text_is_read(engine):
     assert "food" in ending.results["labels"]["labels"]
 
 
+@pytest.mark.parametrize(("model", "label", "kind"), [("spam", "spam", "spam"), ("labels", "food", "labels")])
+def test_a_sentence_among_many_is_found_and_is_the_reason(engine, model, label, kind):
+    hidden = next(example.text for example in examples(kind, seed=2) if example.labels == (label,))
+    calm = [example.text + "\n" for example in examples(kind, seed=2) if example.labels in ((), ("ham",))]
+    before, after = "".join(calm[:20]), "".join(calm[20:40])
+    plain, found = engine.classify([Request(before + middle + after, [model], True) for middle in ("", hidden + "\n")])
+    assert label not in plain.results[model]["labels"]
+    assert len(before) <= found.results[model]["reasons"][label][0]["start"] < len(before + hidden)
+
+
 @pytest.mark.parametrize(
     ("model", "label", "words"),
     [

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from textsift.models.text.normalise import normalise, trace
-from textsift.models.text.pieces import MAX_CHARACTERS, MAX_LINES, WHOLE_BYTES, capped, chunks, lines
+from textsift.models.text.pieces import MAX_CHARACTERS, MAX_LINES, WHOLE_BYTES, capped, chunks, lines, sentences
 
 
 @pytest.mark.parametrize(
@@ -81,6 +81,26 @@ def test_chunks_cover_a_text_and_fit_the_encoder(parts):
 def test_chunks_end_with_sentences():
     text = "This one is harmless, and long enough. " * 30
     assert all(text[a:b].endswith("enough. ") for a, b in chunks(text))
+
+
+@given(st.lists(st.sampled_from(["word ", "x" * 70, "哈" * 50, "end. ", "。", "\n", "😀"]), max_size=120))
+def test_sentences_leave_out_only_spaces_and_keep_to_their_size(parts):
+    text = "".join(parts)
+    found = [text[a:b] for a, b in sentences(text, 100)]
+    assert all(0 < len(sentence.encode()) <= 100 for sentence in found)
+    if len(text.encode()) > WHOLE_BYTES:
+        assert "".join("".join(found).split()) == "".join(text.split())
+
+
+def test_only_a_text_that_could_hide_a_sentence_is_cut_into_them():
+    assert sentences("what a day. we won! did you see it?", 100) == []
+    text = "see you at lunch\n" * 7 + "hi. version 0.0 is out! 今天天气很好。走吧?"
+    assert [text[a:b] for a, b in sentences(text, 100)][6:] == [
+        "see you at lunch",
+        "hi. version 0.0 is out!",
+        "今天天气很好。",
+        "走吧?",
+    ]
 
 
 def test_the_caps():

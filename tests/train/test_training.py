@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -10,13 +11,15 @@ import torch
 
 from tests.support.data import SMALL, THEMES, examples, write_encoder
 from textsift import Classifier, UsageError
-from textsift.models.spam.ngrams import HAN_COUNT, find_ngrams
+from textsift.models.spam.model import LEAST_DOUBT
+from textsift.models.text.ngrams import HAN_COUNT, find_ngrams
 from textsift.train import job, labels
 from textsift.train.calibration import NEVER, calibrate, thresholds_for_precision
-from textsift.train.evaluation import calibration_error, measure, predict
+from textsift.train.evaluation import calibration_error, measure, predict, prepared
 from textsift.train.examples import Example
+from textsift.train.lexicon import syllable_table
 from textsift.train.reading import Reader
-from textsift.train.spam import syllable_table
+from textsift.train.spam import choose_doubt
 from textsift.train.training import Plan, train
 
 PAPER_LABELS = {"width": 14, "heads": 3, "rate": 0.02, "layers": 1, "epochs": 30}
@@ -104,6 +107,41 @@ def test_a_label_that_was_not_judged_is_not_taught_as_a_negative(trained):
     ]
     result, test = trained(PLANS["labels"], rows), [e for e in examples("labels", 200, seed=1) if e.labels == ("food",)]
     assert predict(result.model, Reader(result.encoder), test).scores[:, result.model.labels.index("food")].mean() > 0.8
+
+
+def test_ngrams_tell_labels_apart_that_the_encoder_cannot(trained):
+    marks = {"sun": "☀", "rain": "☔"}  # both are the same unknown token
+
+    def marked(seed):
+        return [Example(f"{e.text} {marks[k]}", (k,)) for e, k in zip(examples("topic", 800, seed), cycle(marks))]
+
+    def accuracy(**options):
+        result = trained(Plan("labels", options=SMALL["labels"] | options), marked(0))
+        return measure(result.model.labels, True, marked(1), predict(result.model, Reader(result.encoder), marked(1)))
+
+    assert accuracy()["accuracy"] > 0.95 > 0.7 > accuracy(ngrams=0)["accuracy"]
+
+
+def test_a_spam_model_doubts_parts_more_if_its_ham_has_footers_like_spam(trained):
+    posts = examples("spam", 600)
+    ham, spam = ([e.text for e in posts if e.labels == (label,)] for label in ("ham", "spam"))
+    mails = [Example("\n".join([*ham[i : i + 12], spam[i]]), ("ham",)) for i in range(40)]
+    result = trained(PLANS["spam"], posts)
+    model = result.model
+    assert model.options.doubt == LEAST_DOUBT
+    assert predict(model, Reader(result.encoder), mails).chosen[:, 1].all()
+
+    model.options = model.options.model_copy(update={"doubt": None})
+    batch = Reader(result.encoder).read(prepared(mails), model.options.cut, pooled=True)
+    choose_doubt(model, job.Job(mails, batch, model.labels, model.device))
+    assert model.options.doubt > LEAST_DOUBT + 1
+
+
+def test_a_headline_counts_for_more_than_the_same_words_further_down(bundles, shelf):
+    model = shelf.open(bundles["topic"]).model
+    rest = "today we saw that again\n" * 3
+    first, last = model.term_weights([f"pasta\n{rest}goal", f"goal\n{rest}pasta"]).toarray()
+    assert first[model.columns["pasta"]] > 1.3 * last[model.columns["pasta"]]
 
 
 def test_glove_vectors_start_the_word_table(trained, tmp_path):

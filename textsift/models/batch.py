@@ -1,6 +1,6 @@
 """What a model is given: normalised texts, their pieces, and the encoder's states for those pieces."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,6 +24,7 @@ class Batch:
     texts: Sequence[str]
     spans: Sequence[Sequence[Span]]  # for each text, where its pieces lie
     encoded: Packed | None = None  # a row for each piece; None for a model with no pretrained encoder
+    encode: Callable[[Sequence[str]], Packed] | None = None  # for a model that wants a closer look at some part
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -68,7 +69,13 @@ class Batch:
         if self.encoded is None:
             return Batch(texts, spans)
         index = torch.tensor(rows)
-        return Batch(texts, spans, self.encoded.take(ranges(self.firsts[index], self.counts[index])))
+        return Batch(texts, spans, self.encoded.take(ranges(self.firsts[index], self.counts[index])), self.encode)
+
+    def recut(self, spans: Mapping[int, Sequence[Span]]) -> "Batch":
+        """Some of the texts, by row, with other pieces."""
+        assert self.encode is not None
+        texts, rows = [self.texts[row] for row in spans], list(spans.values())
+        return Batch(texts, rows, self.encode(pieces_of(texts, rows)))
 
     def character_weights(self, token_weights: Tensor, encoder: Encoder) -> list[Floats]:
         """Hands each token's weight, [tokens], to the characters that the token stands for."""

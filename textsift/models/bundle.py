@@ -68,7 +68,7 @@ class Shelf:
             raise UsageError(f"the bundle {folder} prepares text by version {manifest.text_version}; upgrade textsift")
         kind = MODELS[manifest.kind]
         try:
-            options = kind.options_type.model_validate(manifest.options)
+            options = kind.options_type.model_validate({**kind.options_type.when_absent, **manifest.options})
             vocabulary = json.loads((folder / _VOCABULARY).read_bytes())
             model: Model = kind(options, manifest.labels, vocabulary, manifest.encoder.width if manifest.encoder else 0)
             model.restore(load((folder / _WEIGHTS).read_bytes()))

@@ -135,11 +135,11 @@ class Engine:
             taken: dict[tuple[Encoder, tuple[int, ...]], Packed] = {}
             batches = {}
             for name in texts:
-                mine = None
+                batches[name] = Batch(texts[name], spans[name])
                 if encoder := self.bundles[name].encoder:
                     key = (encoder, tuple(places[name]))
-                    mine = taken[key] = taken.get(key) or states[encoder].take(torch.tensor(places[name]))
-                batches[name] = Batch(texts[name], spans[name], mine)
+                    taken[key] = taken.get(key) or states[encoder].take(torch.tensor(places[name]))
+                    batches[name] = Batch(texts[name], spans[name], taken[key], encoder.encode)
         return batches
 
     def _answers(self, name: str, batch: Batch) -> list[Answer]:

@@ -24,6 +24,8 @@ class Options(BaseModel):
     """A model's settings, for its shape and its training. A bundle stores every one."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
+    # How a bundle works that was written before these options existed.
+    when_absent: ClassVar[Mapping[str, object]] = {}
 
     @property
     def reads_encoder(self) -> bool:

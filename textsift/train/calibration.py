@@ -17,6 +17,7 @@ NEVER = 1.01  # a threshold that no score reaches
 _FEWEST_POSITIVES = 10  # below this, a label's own best threshold would be noise
 # What a squared unit of change costs, against the held-out rows' log-loss: a few rows cannot move the scores far.
 _SHARED_PULL, _OWN_PULL = 1.0, 10.0
+_USUAL_BLEND = (0.6, 2.0, 0.0)
 
 
 def calibrate(model: Model, logits: Tensor, truth: Flags, judged: Flags, weights: Tensor) -> None:
@@ -46,6 +47,27 @@ def calibrate(model: Model, logits: Tensor, truth: Flags, judged: Flags, weights
     optimiser = torch.optim.LBFGS([shared, own, shifts], max_iter=100, line_search_fn="strong_wolfe")
     optimiser.step(loss)
     model.scale, model.shift = (part.detach().float().to(model.device) for part in fitted())
+
+
+def blend(decoded: Tensor, margins: Tensor, truth: Flags, judged: Flags, weights: Tensor) -> Tensor:
+    """The weights of a decoder's logits and of a linear model's margins, and a constant, by logistic regression."""
+    inputs = torch.stack([decoded, margins, torch.ones_like(margins)], 2).cpu().double()
+    counted = torch.from_numpy(judged) * weights.double()[:, None]
+    usual = torch.tensor(_USUAL_BLEND, dtype=torch.float64)
+    fitted = usual.clone().requires_grad_()
+
+    def loss() -> Tensor:
+        optimiser.zero_grad()
+        total = F.binary_cross_entropy_with_logits(
+            inputs @ fitted, torch.from_numpy(truth).double(), counted, reduction="sum"
+        )
+        total = total + _SHARED_PULL * (fitted - usual).square().sum()
+        total.backward()
+        return total
+
+    optimiser = torch.optim.LBFGS([fitted], max_iter=100, line_search_fn="strong_wolfe")
+    optimiser.step(loss)
+    return fitted.detach().float().clamp(torch.tensor([0.0, 0.0, -torch.inf])).to(decoded.device)
 
 
 def thresholds_for_f1(labels: list[str], scores: Floats, truth: Flags, judged: Flags) -> dict[str, float]:

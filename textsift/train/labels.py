@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.sparse import csr_array
+from sklearn.svm import LinearSVC
 from torch import Tensor
 
 from textsift.errors import UsageError
@@ -17,10 +19,12 @@ from textsift.models.text.pieces import chunks
 from textsift.models.text.words import words
 from textsift.train.examples import Example, truth_of
 from textsift.train.job import Job, epochs_for, shuffled_batches
+from textsift.train.lexicon import all_bags, commonest_ngrams
 from textsift.train.progress import track
 
 _BATCH = 64
 _MOST_WORDS = 50_000
+_MOST_LINEAR_WEIGHTS = 6_000_000
 _IGNORED = -100
 
 
@@ -29,13 +33,15 @@ def settle(options: LabelsOptions, texts: Sequence[str], examples: Sequence[Exam
     long = np.mean([len(text.encode()) for text in texts]) > 500
     epochs = options.epochs or int(np.clip(round(2400 * _BATCH / len(texts)), 4, 20))
     noise = 2 if epochs > 6 else 1  # more passes over the same rows need more of it against overfitting
+    passage = options.passage or int(min(np.percentile([len(chunks(text)) for text in texts], 85), 12))
     settled = {
         "epochs": epochs,
         "rate": options.rate or 0.001 * noise,
         "dropout": 0.1 * noise if options.dropout is None else options.dropout,
         "heads": options.heads or (10 if long else 5),
         "words": 0 if options.reads_encoder else options.words or (400 if long else 120),
-        "passage": options.passage or int(min(np.percentile([len(chunks(text)) for text in texts], 85), 12)),
+        "passage": passage,
+        "sentences": options.reads_encoder and passage == 1 and options.sentences is not False,
         "most_labels": options.most_labels or max(len(example.labels) for example in examples),
         "at_least_one": all(e.labels for e in examples) if options.at_least_one is None else options.at_least_one,
     }
@@ -45,7 +51,11 @@ def settle(options: LabelsOptions, texts: Sequence[str], examples: Sequence[Exam
 def build(options: LabelsOptions, job: Job) -> LabelsModel:
     counts = Counter(() if options.reads_encoder else (w for text in job.batch.texts for w in words(text)))
     vocabulary = [word for word, count in counts.most_common(_MOST_WORDS) if count > 1]
-    return LabelsModel(options, job.labels, vocabulary, job.width).to(job.device)
+    lexicon = commonest_ngrams(job.batch.texts, min(options.ngrams, _MOST_LINEAR_WEIGHTS // len(job.labels)))
+    model = LabelsModel(options.model_copy(update={"ngrams": len(lexicon)}), job.labels, vocabulary, job.width)
+    if len(lexicon):
+        lexicon.install(model)
+    return model.to(job.device)
 
 
 def load_glove(model: LabelsModel, path: Path) -> int:
@@ -88,8 +98,8 @@ def sequence_loss(model: LabelsModel, passages: Packed, truth: Tensor, judged: T
 
 def _first_passages(model: LabelsModel, batch: Batch) -> tuple[Packed, Tensor]:
     """All passages, and the row of each text's first. Labels say nothing of where in a text they were earned."""
-    passages, owners = model.passages(batch)
-    return passages, torch.searchsorted(owners, torch.arange(len(batch)))
+    passages = model.passages(batch)
+    return passages.tokens, torch.searchsorted(passages.owners, torch.arange(len(batch)))
 
 
 def job_loss(model: LabelsModel, job: Job) -> Tensor:
@@ -120,3 +130,22 @@ def fit(model: LabelsModel, job: Job, loss: Loss = sequence_loss) -> None:
         torch.nn.utils.clip_grad_norm_(model.parameters(), 2.0)
         optimiser.step()
     model.eval()
+    if options.ngrams:
+        _fit_linear(model, job)
+
+
+def _fit_linear(model: LabelsModel, job: Job) -> None:
+    """An SVM for each label, apart from the decoder: trained together, it would leave the decoder little to learn."""
+    bags = all_bags(model, job.batch.texts)
+    bounds = F.pad(bags.columns.lengths.cumsum(0), (1, 0))
+    parts = (bags.values.values.double().numpy(), bags.columns.values.int().numpy(), bounds.int().numpy())
+    features = csr_array(parts, shape=(len(job.batch), model.options.ngrams))
+    truth, judged = truth_of(job.examples, model.labels)
+    weights = job.weights.numpy()
+    for i in track(range(len(model.labels)), "Weighing n-grams"):
+        rows = np.flatnonzero(judged[:, i])
+        if len(np.unique(truth[rows, i])) < 2:
+            model.intercepts[i] = 1.0 if truth[rows, i].any() else -1.0
+            continue
+        svm = LinearSVC(C=0.5, tol=1e-2, dual=True, random_state=0).fit(features[rows], truth[rows, i], weights[rows])
+        model.linear[:, i], model.intercepts[i] = torch.from_numpy(svm.coef_[0]), float(svm.intercept_[0])

@@ -39,7 +39,8 @@ class Reader:
                 if pooled
                 else Packed(part.values.half(), part.lengths)
             )
-        return Batch(texts, spans, Packed(torch.cat([p.values for p in parts]), torch.cat([p.lengths for p in parts])))
+        states = Packed(torch.cat([p.values for p in parts]), torch.cat([p.lengths for p in parts]))
+        return Batch(texts, spans, states, encode)
 
 
 def slices(batch: Batch) -> Iterator[Batch]:

@@ -10,19 +10,22 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from textsift.models.encoder.encoder import Packed
-from textsift.models.spam.model import Bags, SpamModel, SpamOptions
-from textsift.models.spam.ngrams import BITS, FIRST_HAN, HAN_COUNT, Ints, count_pairs, find_ngrams
+from textsift.models.lexicon import Bags
+from textsift.models.spam.model import LEAST_DOUBT, SpamModel, SpamOptions
 from textsift.models.text.pieces import CHUNK_BYTES, lines
 from textsift.train.examples import Example
 from textsift.train.job import Job, epochs_for
+from textsift.train.lexicon import all_bags, commonest_ngrams
 from textsift.train.progress import track
 from textsift.train.reading import slices
 
 _BATCH = 64
-_SLICE = 2000
 _SPARSE_RATE = 30.0  # plain descent: an n-gram's input is tiny, and Adam would magnify the rare ones
 _VECTOR_DROPOUT = 0.3  # of the whole vector, so that the n-grams learn to decide alone
 _BALANCE = 0.35  # 0 weighs each example alike, 1 each class
+_PARTS = 3  # the most parts of long ham, for each training row
+_MOST_DOUBT = 8.0
+_FALSE_ALARMS = 0.004  # the share of held-out ham that its parts may condemn
 _MIXTURES = 0.5  # for each training row
 _MIXTURE_WEIGHT = 0.5
 
@@ -33,32 +36,11 @@ def settle(options: SpamOptions, texts: Sequence[str], examples: Sequence[Exampl
     return options
 
 
-def syllable_table() -> Ints:
-    """A number for each character's sound, without its tone and without the differences that accents blur."""
-    from pypinyin import lazy_pinyin
-
-    numbers = {"": 0}
-    table = []
-    for point in range(FIRST_HAN, FIRST_HAN + HAN_COUNT):
-        sound = "".join(lazy_pinyin(chr(point), errors="ignore"))
-        for blurred, plain in (("zh", "z"), ("ch", "c"), ("sh", "s"), ("ng", "n")):
-            sound = sound.replace(blurred, plain)
-        table.append(numbers.setdefault(sound, len(numbers)))
-    return np.array(table)
-
-
 def build(options: SpamOptions, job: Job) -> SpamModel:
     """An untrained model that knows the training texts' n-grams and the spread of their vectors."""
-    syllables = syllable_table()
-    frequency = np.zeros(1 << BITS, np.int64)
-    for part in slices(job.batch):
-        found = find_ngrams(part.texts, syllables)
-        frequency += np.bincount(count_pairs(found.rows, found.buckets)[1], minlength=1 << BITS)
-    kept = np.sort(np.argsort(-frequency, kind="stable")[: min(options.ngrams, np.count_nonzero(frequency))])
-    model = SpamModel(options.model_copy(update={"ngrams": len(kept)}), job.labels, [], job.width)
-    model.buckets = torch.from_numpy(kept).int()
-    model.idf = torch.from_numpy(np.log((1 + len(job.batch)) / (1 + frequency[kept])) + 1).float()
-    model.syllables = torch.from_numpy(syllables).short()
+    lexicon = commonest_ngrams(job.batch.texts, options.ngrams)
+    model = SpamModel(options.model_copy(update={"ngrams": len(lexicon)}), job.labels, [], job.width)
+    lexicon.install(model)
     means = job.batch.states.means
     model.centre, model.spread = means.mean(0), means.std(0, correction=0).clamp(1e-3)
     if options.ngrams:
@@ -75,14 +57,15 @@ class _Views:
 
 
 def _views(model: SpamModel, job: Job) -> _Views:
-    """What the network trains on: the whole texts and, if it hunts for bad chunks, what such chunks look like."""
-    texts, vectors, owners = model.views(job.batch)
-    classes, weights = job.classes[owners], job.weights[owners]
-    chunk = torch.arange(len(owners)) >= len(job.batch)
-    weights = torch.where(chunk, weights / job.batch.counts[owners] ** 0.5, weights)
-    # Every chunk of ham is ham. A chunk of spam may be harmless, so only the whole of it counts.
-    rows = (~chunk | (classes == 0)).nonzero()[:, 0]
-    views = _Views([texts[row] for row in rows.tolist()], vectors[rows], classes[rows], weights[rows])
+    """What the network trains on: the whole texts and, if it hunts for bad parts, what such parts look like."""
+    seen, count = model.views(job.batch), len(job.batch)
+    classes, weights = job.classes[seen.owners], job.weights[seen.owners]
+    weights[count:] /= torch.bincount(seen.owners)[seen.owners[count:]] ** 0.5
+    # Every part of ham is ham. A part of spam may be harmless, so only the whole of it counts.
+    parts = count + (classes[count:] == 0).nonzero()[:, 0]
+    parts = parts[torch.randperm(len(parts))[: _PARTS * count]].sort().values
+    rows = torch.cat([torch.arange(count), parts])
+    views = _Views([seen.texts[row] for row in rows.tolist()], seen.vectors[rows], classes[rows], weights[rows])
     return _with_mixtures(views) if model.hunts else views
 
 
@@ -117,13 +100,6 @@ def _with_mixtures(views: _Views) -> _Views:
     )
 
 
-def _all_bags(model: SpamModel, texts: list[str]) -> Bags:
-    parts = [model.bags(texts[start : start + _SLICE]) for start in range(0, len(texts), _SLICE)]
-    lengths = torch.cat([part.columns.lengths for part in parts])
-    columns, values = torch.cat([p.columns.values for p in parts]), torch.cat([p.values.values for p in parts])
-    return Bags(Packed(columns, lengths), Packed(values, lengths))
-
-
 def _loss(model: SpamModel, logits: Tensor, classes: Tensor, weights: Tensor) -> Tensor:
     classes = classes.to(model.device)
     if model.options.loss == "mse":
@@ -140,7 +116,7 @@ def job_loss(model: SpamModel, job: Job) -> Tensor:
 def fit(model: SpamModel, job: Job) -> None:
     options = model.options
     views = _views(model, job)
-    bags = _all_bags(model, views.texts)
+    bags = all_bags(model, views.texts)
     totals = torch.bincount(views.classes, views.weights, len(model.labels)).float()
     weights = views.weights * totals[views.classes] ** -_BALANCE
     weights /= weights.mean()
@@ -162,3 +138,18 @@ def fit(model: SpamModel, job: Job) -> None:
         dense.step()
         sparse.step()
     model.zero_grad()
+
+
+def choose_doubt(model: SpamModel, held_out: Job) -> None:
+    """Just enough to spare the held-out ham. Mail, with its signatures and footers, needs far more than posts do."""
+    if not model.hunts or model.options.doubt is not None or held_out.classes.all():
+        return
+    worst = []
+    for part in slices(held_out.batch):
+        views = model.views(part)
+        ham, spam = model(views.vectors, model.bags(views.texts)).cpu().unbind(1)
+        margins, count = spam - ham, len(part)
+        parts = torch.zeros(count).scatter_reduce(0, views.owners[count:], margins[count:], "amax")
+        worst.append(parts * (margins[:count] < 0))
+    needed = float(torch.cat(worst)[held_out.classes == 0].quantile(1 - _FALSE_ALARMS))
+    model.options = model.options.model_copy(update={"doubt": round(min(max(needed, LEAST_DOUBT), _MOST_DOUBT), 2)})

@@ -16,7 +16,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from textsift.errors import UsageError
 from textsift.models.batch import Batch, Floats
-from textsift.models.spam.ngrams import Ints
+from textsift.models.text.ngrams import Ints
 from textsift.models.topic.kalman import DecoupledFilter
 from textsift.models.topic.model import TopicModel, TopicOptions
 from textsift.models.topic.network import Network
@@ -34,12 +34,18 @@ STOP_WORDS = ENGLISH_STOP_WORDS | set(
 )
 _SINGULAR_TERMS = 16_000  # rarer terms hardly move the top singular vectors, and would swell the bundle
 _MOST_CLUSTERED = 2000  # rows in one sample
+_SMOOTHING = 0.2
 _GUARD_EXAMPLES = 600
 
 
 def settle(options: TopicOptions, texts: Sequence[str], examples: Sequence[Example]) -> TopicOptions:
-    """A small file can afford a unit for most of its rows."""
-    return options.model_copy(update={"least_error": options.least_error or (0.3 if len(texts) < 2000 else 0.7)})
+    """A small file can afford a unit for most of its rows, and only a small one gains from naive Bayes."""
+    small = len(texts) < 2000
+    settled = {
+        "least_error": options.least_error or (0.3 if small else 0.7),
+        "bayes_weight": 1.5 * small if options.bayes_weight is None else options.bayes_weight,
+    }
+    return options.model_copy(update=settled)
 
 
 def build(options: TopicOptions, job: Job) -> TopicModel:
@@ -68,11 +74,22 @@ def _seed() -> int:
 
 
 def _directions(terms: csr_array, job: Job, options: TopicOptions) -> Floats:
-    """[terms, classes] by ridge regression. They keep what rare terms say of the class, which the SVD drops."""
-    if not (options.class_weight and terms.shape[1]):
-        return np.zeros((terms.shape[1], 0), np.float32)
+    """[terms, directions] They keep what rare terms say of the class, which the SVD drops."""
     targets = np.eye(len(job.labels))[job.classes.numpy()]
-    return np.ascontiguousarray(Ridge().fit(terms, targets).coef_.T * options.class_weight, np.float32)
+    found = [np.zeros((terms.shape[1], 0))]
+    if options.class_weight and terms.shape[1]:
+        found.append(Ridge().fit(terms, targets).coef_.T * options.class_weight)
+    if options.bayes_weight and terms.shape[1]:
+        found.append(_complement_bayes(terms, targets) * options.bayes_weight)
+    return np.ascontiguousarray(np.hstack(found), np.float32)
+
+
+def _complement_bayes(terms: csr_array, targets: Floats) -> Floats:
+    """How rare each term is outside each class (Rennie et al. 2003), scaled so that a text's answer is about 1 long."""
+    outside = terms.T @ (1 - targets) + _SMOOTHING
+    weights = -np.log(outside / outside.sum(0))
+    weights -= weights.mean(1, keepdims=True)
+    return weights / (np.linalg.norm(terms @ weights, axis=1).mean() + 1e-9)
 
 
 def features_of(model: TopicModel, batch: Batch) -> Floats:

@@ -128,7 +128,13 @@ def train(plan: Plan, examples: Sequence[Example], shelf: Shelf, dev: Sequence[E
 def finish(model: Model, held_out: Job, target_precision: float | None) -> dict[str, Any]:
     """Everything that is learned from the held-out rows, and the scores on them."""
     truth, judged = truth_of(held_out.examples, model.labels)
+    if isinstance(model, spam_model.SpamModel):
+        spam.choose_doubt(model, held_out)
     logits = torch.cat([model.logits(part) for part in slices(held_out.batch)])
+    if isinstance(model, labels_model.LabelsModel) and model.options.ngrams:  # until now, the decoder's alone
+        margins = torch.cat([model.margins(part.texts) for part in slices(held_out.batch)])
+        model.blend = calibration.blend(logits, margins, truth, judged, held_out.weights)
+        logits = torch.cat([model.logits(part) for part in slices(held_out.batch)])
     calibration.calibrate(model, logits, truth, judged, held_out.weights)
     scores = model.probabilities(logits)
     if target_precision is not None:

@@ -1,6 +1,11 @@
-"""The multi-label model: a Transformer that generates the sequence of labels (Zhi, Zhong, Wang, He and Shi)."""
+"""The multi-label model: a Transformer that generates the sequence of labels (Zhi, Zhong, Wang, He and Shi).
+
+By default a linear model of n-grams has a say too, since many labels hang on one word that the encoder blurs.
+"""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -13,15 +18,17 @@ from textsift.models.encoder.encoder import Encoder, Packed, plan_batches
 from textsift.models.encoder.network import padding
 from textsift.models.labels.attention import Placement, Positions
 from textsift.models.labels.decoder import Decoder, Memory
+from textsift.models.labels.passages import MOST_TOKENS, Passages, hidden_sentences, joined, touching
 from textsift.models.labels.readers import GruReader, StateReader, TransformerReader
 from textsift.models.labels.search import Found, beam_search
-from textsift.models.model import Flags, Model, Options, Prediction
+from textsift.models.lexicon import NgramModel
+from textsift.models.model import Flags, Options, Prediction
 from textsift.models.text.normalise import Span
 from textsift.models.text.words import word_spans
 
 START_WORD, UNKNOWN_WORD = 0, 1
-MOST_TOKENS = 1024  # in one passage
 _SEARCH_TOKENS = {"cpu": 4096, "cuda": 65_536}
+_SUSPICIOUS = -4.0  # the logit from which a chunk's sentences are read again, each alone
 
 
 class LabelsOptions(Options):
@@ -32,6 +39,8 @@ class LabelsOptions(Options):
     positions: Placement = Field("inside", description="sinusoids inside attention, learned ones there, or outside")
     words: int = Field(0, ge=0, lt=MOST_TOKENS, description="read from scratch; 0 for 400 of long texts, 120 of short")
     passage: int = Field(0, ge=0, description="chunks read together; 0 for as many as most training rows have")
+    sentences: bool | None = Field(None, description="whether a long text's are also read alone; so if `passage` is 1")
+    ngrams: int = Field(100_000, ge=0, description="the most kept for the linear model; 0 for the decoder alone")
     beam: int = Field(4, ge=1)
     decision: Literal["thresholds", "sequence"] = Field("thresholds", description="or the search's best sequence")
     most_labels: int = Field(0, ge=0, description="in one sequence; 0 for the most of any training row")
@@ -40,6 +49,7 @@ class LabelsOptions(Options):
     rate: float = Field(0.0, ge=0, description="Adam's; 0 for 0.001, or twice that with more than 6 epochs")
     schedule: Literal["cycle", "decay"] = Field("cycle", description="up then down, or times 0.9 each epoch")
     dropout: float | None = Field(None, ge=0, lt=1, description="by default 0.1, or twice that likewise")
+    when_absent = {"sentences": False, "ngrams": 0}  # noqa: RUF012
 
     @property
     def reads_encoder(self) -> bool:
@@ -50,6 +60,7 @@ PAPER = {
     "reader": "transformer",
     "width": 300,
     "heads": 0,
+    "ngrams": 0,
     "decision": "sequence",
     "epochs": 20,
     "rate": 3e-4,
@@ -58,12 +69,26 @@ PAPER = {
 }
 
 
-class LabelsModel(Model):
+@dataclass(frozen=True)
+class Look:
+    """One reading of some texts of a batch."""
+
+    rows: Tensor  # [texts] in the batch
+    batch: Batch
+    passages: Passages
+    best: Tensor  # [passages, labels] the labels of the best sequence
+    logits: Tensor  # [passages, labels]
+
+
+class LabelsModel(NgramModel):
     """Its labels are in order of frequency, which is the order of a sequence."""
 
     kind = "labels"
     options_type = LabelsOptions
     options: LabelsOptions
+    linear: Tensor  # [n-grams, labels]
+    intercepts: Tensor
+    blend: Tensor  # the weights of the decoder's logit and of the linear margin, and a constant
 
     def __init__(self, options: LabelsOptions, labels: Sequence[str], vocabulary: Sequence[str], width: int) -> None:
         super().__init__(options, labels, vocabulary)
@@ -80,34 +105,26 @@ class LabelsModel(Model):
             self.reader = TransformerReader(len(vocabulary) + 2, o.width, o.heads, o.layers, dropout, own)
         tokens, steps = (Positions(o.positions, count, o.width) for count in (places, len(labels) + 1))
         self.decoder = Decoder(len(labels), o.width, o.heads, o.layers, dropout, tokens, steps)
+        if o.ngrams:
+            self.make_room_for_ngrams(o.ngrams)
+            self.register_buffer("linear", torch.zeros(o.ngrams, len(labels)))
+            self.register_buffer("intercepts", torch.zeros(len(labels)))
+            self.register_buffer("blend", torch.tensor([1.0, 0.0, 0.0]))
 
     def _word_spans(self, text: str) -> list[Span]:
         return word_spans(text)[: self.options.words]
 
-    def passages(self, batch: Batch) -> tuple[Packed, Tensor]:
-        """What the decoder reads at one time, as states or word ids, and the text that each passage belongs to.
-
-        A long text is read in passages as long as the training rows were, and has the labels of them all.
-        """
-        if not self.options.reads_encoder:
-            rows = [
-                [START_WORD, *(self._ids.get(text[a:b], UNKNOWN_WORD) for a, b in self._word_spans(text))]
-                for text in batch.texts
-            ]
-            ids = torch.tensor([word for row in rows for word in row], device=self.device)
-            return Packed(ids, torch.tensor([len(row) for row in rows])), torch.arange(len(batch))
-        lengths: list[int] = []
-        owners: list[int] = []
-        joined = 0
-        for owner, length in zip(batch.owners.tolist(), batch.states.lengths.tolist(), strict=True):
-            if owners and owners[-1] == owner and joined < self.options.passage and lengths[-1] + length <= MOST_TOKENS:
-                lengths[-1] += length
-                joined += 1
-            else:
-                lengths.append(length)
-                owners.append(owner)
-                joined = 1
-        return Packed(batch.states.values, torch.tensor(lengths)), torch.tensor(owners)
+    def passages(self, batch: Batch) -> Passages:
+        """A long text is read in passages as long as the training rows were, and has the labels of them all."""
+        if self.options.reads_encoder:
+            return joined(batch, self.options.passage)
+        rows = [
+            [START_WORD, *(self._ids.get(text[a:b], UNKNOWN_WORD) for a, b in self._word_spans(text))]
+            for text in batch.texts
+        ]
+        ids = torch.tensor([word for row in rows for word in row], device=self.device)
+        places = [(row, (0, len(text))) for row, text in enumerate(batch.texts)]
+        return Passages(Packed(ids, torch.tensor([len(row) for row in rows])), places)
 
     def remember(self, passages: Packed) -> Memory:
         index, mask = (part.to(self.device) for part in padding(passages.lengths))
@@ -127,14 +144,36 @@ class LabelsModel(Model):
             found.best[rows], found.marginals[rows] = part.best, part.marginals
         return found
 
+    def margins(self, texts: Sequence[str]) -> Tensor:
+        """[texts, labels] the linear model's answer."""
+        return self.bags(texts).times(self.linear) + self.intercepts
+
+    def _look(self, rows: Tensor, batch: Batch) -> Look:
+        passages = self.passages(batch)
+        found = self._search(passages.tokens)
+        logits = found.marginals.logit(1e-6)
+        if self.options.ngrams:
+            texts = [batch.texts[row][start:end] for row, (start, end) in passages.places]
+            logits = self.blend[0] * logits + self.blend[1] * self.margins(texts) + self.blend[2]
+        return Look(rows, batch, passages, found.best, logits)
+
+    def _looks(self, batch: Batch) -> list[Look]:
+        """All passages; then, where one raised any suspicion, its sentences, as the rest may outweigh a bad one."""
+        first = self._look(torch.arange(len(batch)), batch)
+        if self.options.sentences and (spans := hidden_sentences(batch.texts)):
+            suspicious = (first.logits * self.scale + self.shift).amax(1) >= _SUSPICIOUS
+            if closer := touching(batch.texts, spans, compress(first.passages.places, suspicious.tolist())):
+                return [first, self._look(torch.tensor(list(closer)), batch.recut(closer))]
+        return [first]
+
     def _read(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """[texts, labels] logits, and the labels of the best sequences."""
-        passages, owners = self.passages(batch)
-        found = self._search(passages)
-        both = torch.stack([found.marginals, found.best.float()], 1)
-        index = owners.to(self.device)[:, None, None].expand_as(both)
-        marginals, best = both.new_zeros(len(batch), *both.shape[1:]).scatter_reduce(0, index, both, "amax").unbind(1)
-        return marginals.logit(1e-6), best.bool()
+        looks = self._looks(batch)
+        both = torch.cat([torch.stack([look.logits, look.best.float()], 1) for look in looks])
+        owners = torch.cat([look.rows[look.passages.owners] for look in looks]).to(self.device)
+        greatest = both.new_full((len(batch), *both.shape[1:]), -torch.inf)
+        greatest = greatest.scatter_reduce(0, owners[:, None, None].expand_as(both), both, "amax")
+        return greatest[:, 0], greatest[:, 1].bool()
 
     def logits(self, batch: Batch) -> Tensor:
         return self._read(batch)[0]
@@ -158,13 +197,21 @@ class LabelsModel(Model):
     @torch.no_grad()
     def weigh(self, batch: Batch, labels: Sequence[int], encoder: Encoder | None) -> list[Floats]:
         """Cross-attention, averaged over heads and layers, at the step that writes the label."""
-        passages, owners = self.passages(batch)
-        found = self._search(passages)
-        wanted = torch.tensor(labels, device=self.device)[owners]
-        strength = found.marginals.gather(1, wanted[:, None])
+        result = [np.zeros(len(text), np.float32) for text in batch.texts]
+        for look in self._looks(batch):
+            for row, weights in zip(
+                look.rows.tolist(), self._attended(look, torch.tensor(labels)[look.rows], encoder), strict=True
+            ):
+                np.maximum(result[row], weights, out=result[row])
+        return result
+
+    def _attended(self, look: Look, labels: Tensor, encoder: Encoder | None) -> list[Floats]:
+        batch, passages = look.batch, look.passages.tokens
+        wanted = labels[look.passages.owners].to(self.device)
+        strength = look.logits.sigmoid().gather(1, wanted[:, None])
         # The step's inputs: the start, then the more frequent labels of the best sequence.
         order = torch.arange(len(self.labels), device=self.device)
-        before = found.best & (order < wanted[:, None])
+        before = look.best & (order < wanted[:, None])
         steps = before.sum(1)
         sequences = torch.where(before, order, len(self.labels)).sort(1).values[:, : int(steps.max())]
         sequences = nn.functional.pad(sequences, (1, 0), value=len(self.labels))

@@ -1,12 +1,13 @@
 """The spam filter: B-Features into a back-propagation network of sigmoid layers (Fang, Yu and Dong).
 
-The paper joins the vectors of a text's first L lines. The default reads all of a text instead: it scores the whole
-and each chunk, from its vector and its hashed n-grams, and the most suspicious of these views decides.
+The paper joins the vectors of a text's first L lines. The default reads all of a text instead, in several views: the
+whole and each chunk from their vectors and hashed n-grams, and each sentence or two from their n-grams alone. The most
+suspicious view decides.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
@@ -15,17 +16,23 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from textsift.models.batch import Batch, Floats, pieces_of, spread
+from textsift.models.batch import Batch, Floats, spread
 from textsift.models.encoder.encoder import Encoder, Packed
-from textsift.models.model import Flags, Model, Options
-from textsift.models.spam.ngrams import BITS, HAN_COUNT, Ints, Ngrams, count_pairs, find_ngrams
+from textsift.models.lexicon import Bags, NgramModel
+from textsift.models.model import Flags, Options
+from textsift.models.text.ngrams import BITS
 from textsift.models.text.normalise import Span
-from textsift.models.text.pieces import chunks, lines
+from textsift.models.text.pieces import chunks, lines, sentences
 
-# A chunk needs this much more evidence, in logits: a lone signature looks more like spam than its mail does, and among
-# many chunks one will look suspicious by chance. So does the whole of a text far longer than training rows are.
-_DOUBT = 3.0
+# A part needs more evidence than a whole text, in logits: among many, one will look suspicious by chance.
+LEAST_DOUBT = 1.5
+# The whole of a text far longer than training rows are needs this much more each time that its length doubles.
+_LENGTH_DOUBT = 3.0
 _USUAL_CHUNKS = 12
+_SENTENCE_BYTES = 128
+# Honest texts hold links and phone numbers too, so a part must have this many bytes of words besides.
+_FEWEST_WORD_BYTES = 18
+_NOT_WORDS = re.compile(r"http|[\W\d]+")
 
 
 class SpamOptions(Options):
@@ -39,6 +46,8 @@ class SpamOptions(Options):
     epochs: int = Field(6, ge=1, description="a small file gets more, up to 600 steps")
     rate: float = Field(0.004, gt=0, description="Adam's learning rate")
     dropout: float = Field(0.5, ge=0, lt=1, description="of the inputs")
+    doubt: float | None = Field(None, ge=0, description="logits taken from a part of a text; by default, as ham needs")
+    when_absent = {"doubt": 3.0}  # noqa: RUF012
 
     def cut(self, text: str) -> list[Span]:
         return lines(text)[: self.lines] if self.reading == "lines" else chunks(text)
@@ -48,25 +57,21 @@ PAPER = {"reading": "lines", "ngrams": 0, "width": 0, "loss": "mse", "epochs": 4
 
 
 @dataclass(frozen=True)
-class Bags:
-    """The n-grams of some views: for each view its columns, and their TF-IDF values at unit length."""
+class Views:
+    """Each whole text, and then the parts of the long ones."""
 
-    columns: Packed
-    values: Packed
+    texts: list[str]
+    starts: list[int]  # in the whole text
+    vectors: Tensor  # [views, inputs]
+    owners: Tensor  # [views]
 
-    def take(self, rows: Tensor) -> "Bags":
-        return Bags(self.columns.take(rows), self.values.take(rows))
 
-
-class SpamModel(Model):
+class SpamModel(NgramModel):
     kind = "spam"
     options_type = SpamOptions
     options: SpamOptions
     centre: Tensor
     spread: Tensor
-    buckets: Tensor
-    idf: Tensor
-    syllables: Tensor
 
     def __init__(self, options: SpamOptions, labels: Sequence[str], vocabulary: Sequence[str], width: int) -> None:
         super().__init__(options, labels, vocabulary)
@@ -74,9 +79,7 @@ class SpamModel(Model):
         hidden = options.width or round((inputs + len(labels)) ** 0.5) + options.spare
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("spread", torch.ones(width))
-        self.register_buffer("buckets", torch.zeros(options.ngrams, dtype=torch.int32))
-        self.register_buffer("idf", torch.ones(options.ngrams))
-        self.register_buffer("syllables", torch.zeros(HAN_COUNT, dtype=torch.int16))
+        self.make_room_for_ngrams(options.ngrams)
         self.dense = nn.Linear(inputs, hidden)
         self.sparse = nn.Parameter(torch.zeros(options.ngrams, hidden))
         sizes = [hidden] * options.layers + [len(labels)]
@@ -91,14 +94,7 @@ class SpamModel(Model):
         """[views, inputs] and their n-grams to [views, labels] logits."""
         x: Tensor = self.dense(vectors)
         if self.options.ngrams:
-            x = x + nn.functional.embedding_bag(
-                bags.columns.values.to(self.device),
-                self.sparse,
-                bags.columns.starts.to(self.device),
-                mode="sum",
-                per_sample_weights=bags.values.values.to(self.device),
-                sparse=True,
-            )
+            x = x + bags.times(self.sparse)
         for layer in self.upper:
             x = layer(2 * x.sigmoid() - 1)  # centred, which only shifts the next layer's weights and biases
         return x
@@ -116,54 +112,35 @@ class SpamModel(Model):
     def standardised(self, vectors: Tensor) -> Tensor:
         return (vectors - self.centre) / self.spread
 
-    @cached_property
-    def _lookup(self) -> tuple[Ints, Ints, Floats]:
-        columns = np.full(1 << BITS, -1, np.int32)
-        columns[self.buckets.cpu().numpy()] = np.arange(len(self.buckets))
-        return columns, self.syllables.cpu().numpy().astype(np.int64), self.idf.cpu().numpy()  # type: ignore[return-value]
-
-    def _known_ngrams(self, texts: Sequence[str]) -> Ngrams:
-        """The occurrences of the n-grams kept in training, with columns in place of buckets."""
-        column_of, syllables, _ = self._lookup
-        found = find_ngrams(texts, syllables)
-        columns = column_of[found.buckets].astype(np.int64)
-        known = columns >= 0
-        return Ngrams(found.rows[known], columns[known], found.starts[known], found.sizes[known])
-
-    def bags(self, texts: Sequence[str]) -> Bags:
-        found = self._known_ngrams(texts)
-        rows, columns, counts = count_pairs(found.rows, found.buckets)
-        values = (1 + np.log(counts)) * self._lookup[2][columns]
-        values /= np.sqrt(np.bincount(rows, values**2, len(texts)))[rows]
-        lengths = torch.from_numpy(np.bincount(rows, minlength=len(texts)))
-        return Bags(Packed(torch.from_numpy(columns), lengths), Packed(torch.from_numpy(values).float(), lengths))
-
-    def views(self, batch: Batch) -> tuple[list[str], Tensor, Tensor]:
-        """Each whole text, then each chunk of the long ones: their strings, dense inputs and owners."""
-        owners = torch.arange(len(batch))
-        parts = (batch.counts[batch.owners] > 1).nonzero()[:, 0]
-        if not self.hunts or not len(parts):
-            return list(batch.texts), self.inputs(batch), owners
-        pieces = pieces_of(batch.texts, batch.spans)
-        return (
-            [*batch.texts, *(pieces[i] for i in parts.tolist())],
-            torch.cat([self.inputs(batch), self.standardised(batch.states.means[parts])]),
-            torch.cat([owners, batch.owners[parts]]),
-        )
+    def views(self, batch: Batch) -> Views:
+        spans = [(owner, 0, len(text)) for owner, text in enumerate(batch.texts)]
+        vectors = [self.inputs(batch)]
+        if self.hunts and len(batch.owners) > len(batch):
+            spans += [(owner, *span) for owner, row in enumerate(batch.spans) if len(row) > 1 for span in row]
+            vectors.append(self.standardised(batch.states.means[(batch.counts[batch.owners] > 1).nonzero()[:, 0]]))
+        if self.hunts and self.options.ngrams:
+            runs = [(owner, *span) for owner, text in enumerate(batch.texts) for span in _sentence_runs(text)]
+            spans += runs
+            vectors.append(vectors[0].new_zeros(len(runs), vectors[0].shape[1]))
+        texts = [batch.texts[owner][start:end] for owner, start, end in spans]
+        kept = [i for i, text in enumerate(texts) if i < len(batch) or _has_words(text)]
+        owners, starts, _ = zip(*(spans[i] for i in kept), strict=True)
+        return Views([texts[i] for i in kept], list(starts), torch.cat(vectors)[kept], torch.tensor(owners))
 
     def _pooled(self, logits: Tensor, owners: Tensor, batch: Batch) -> Tensor:
         if len(logits) == len(batch):
             return logits
-        margins = logits[:, 1] - logits[:, 0]
-        doubt = _DOUBT * ((torch.arange(len(owners)) >= len(batch)) | (batch.counts[owners] > _USUAL_CHUNKS))
+        doubt = torch.full((len(owners),), LEAST_DOUBT if self.options.doubt is None else self.options.doubt)
+        doubt[: len(batch)] = _LENGTH_DOUBT * (batch.counts / _USUAL_CHUNKS).log2().clamp(0)
+        margins = logits[:, 1] - logits[:, 0] - doubt.to(self.device)
         worst = margins.new_zeros(len(batch)).scatter_reduce(
-            0, owners.to(self.device), margins - doubt.to(self.device), "amax", include_self=False
+            0, owners.to(self.device), margins, "amax", include_self=False
         )
         return torch.stack([-worst / 2, worst / 2], 1)
 
     def logits(self, batch: Batch) -> Tensor:
-        texts, vectors, owners = self.views(batch)
-        return self._pooled(self(vectors, self.bags(texts)), owners, batch)
+        views = self.views(batch)
+        return self._pooled(self(views.vectors, self.bags(views.texts)), views.owners, batch)
 
     def choose(self, scores: Floats) -> Flags:
         if self.labels != ["ham", "spam"]:
@@ -177,20 +154,29 @@ class SpamModel(Model):
         with torch.enable_grad():
             means = batch.states.means.detach().requires_grad_()
             pooled = Batch(batch.texts, batch.spans, Packed(means, torch.ones(len(means), dtype=torch.long)))
-            texts, vectors, owners = self.views(pooled)
-            bags = self.bags(texts)
+            views = self.views(pooled)
+            bags = self.bags(views.texts)
             values = bags.values.values.requires_grad_()
-            logits = self._pooled(self(vectors, bags), owners, batch)
+            logits = self._pooled(self(views.vectors, bags), views.owners, batch)
             wanted = (logits - logits.mean(1, keepdim=True))[torch.arange(len(batch)), list(labels)]
             by_mean, by_value = torch.autograd.grad(wanted.sum(), [means, values], materialize_grads=True)
         weights = batch.character_weights(batch.token_pulls(by_mean, self.centre), encoder)
-        found = self._known_ngrams(texts)
+        found = self.known_ngrams(views.texts)
         _, pair, counts = np.unique((found.rows << BITS) | found.buckets, return_inverse=True, return_counts=True)
         pulls = ((by_value * values).detach().numpy() / counts)[pair]
-        starts = [0] * len(batch) + [start for row in batch.spans if len(row) > 1 for start, _ in row]
-        for view, owner in enumerate(owners.tolist()):
-            mine = (found.rows == view) & (pulls != 0)
-            first = found.starts[mine] + starts[view]
+        for view in np.unique(found.rows[pulls != 0]).tolist():
+            mine = found.rows == view
+            first = found.starts[mine] + views.starts[view]
             spans = list(zip(first.clip(0).tolist(), (first + found.sizes[mine]).tolist(), strict=True))
-            spread(weights[owner], spans, pulls[mine].tolist())
+            spread(weights[int(views.owners[view])], spans, pulls[mine].tolist())
         return weights
+
+
+def _has_words(part: str) -> bool:
+    return len(_NOT_WORDS.sub("", part).encode()) >= _FEWEST_WORD_BYTES
+
+
+def _sentence_runs(text: str) -> list[Span]:
+    """Each sentence of a text that could hide one, and each pair of neighbours."""
+    spans = sentences(text, _SENTENCE_BYTES)
+    return spans + [(first[0], second[1]) for first, second in pairwise(spans)]

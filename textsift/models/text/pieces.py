@@ -11,7 +11,10 @@ MAX_LINES = 2_000
 # So a piece fits a BERT's 512 positions whichever tokenizer reads it.
 WHOLE_BYTES = 480
 CHUNK_BYTES = 256
+_FEWEST_SENTENCES = 8  # in a text that fits one piece, for one of them to be lost among the rest
+_SHORTEST_SENTENCE = 10  # bytes; "Hi." joins what follows it
 
+_SENTENCE_END = re.compile(r"\n|(?<=[.!?]) |[。!?](?![ -~。])")
 _BREAKS = [re.compile(rf"(?s).*(?:{end})") for end in (r"\n", r"[.!?] |[。!?](?![ -~])", r"[ ,;、]")]
 
 
@@ -28,21 +31,38 @@ def chunks(text: str) -> list[Span]:
     """A post whole; a longer text in short chunks, so that one bad sentence is not lost among harmless ones."""
     if len(text.encode()) <= WHOLE_BYTES:
         return [(0, len(text))]
+    return _cut(text, 0, len(text), CHUNK_BYTES)
+
+
+def sentences(text: str, size: int) -> list[Span]:
+    """The sentences and lines of a text that could hide one, cut to `size` bytes. A usual post has none."""
+    ends = [match.end() for match in _SENTENCE_END.finditer(text)]
+    if len(ends) + 1 < _FEWEST_SENTENCES and len(text.encode()) <= WHOLE_BYTES:
+        return []
     spans = []
     start = 0
-    while start < len(text):
-        end = start + _fitting(text[start : start + CHUNK_BYTES], CHUNK_BYTES)
-        if end < len(text):
-            end = _last_break(text, start + (end - start) // 3, end)
-        spans.append((start, end))
-        start = end
-    return spans
+    for end in [*ends, len(text)]:
+        if end == len(text) or len(text[start:end].encode()) >= _SHORTEST_SENTENCE:
+            spans += _cut(text, start, end, size)
+            start = end
+    return [(start, start + length) for start, end in spans if (length := len(text[start:end].rstrip()))]
 
 
 def lines(text: str) -> list[Span]:
     """Each line that is not empty, as far as it fits the encoder."""
     spans = [(m.start(), m.start() + _fitting(m[0][:WHOLE_BYTES], WHOLE_BYTES)) for m in re.finditer(r".+", text)]
     return spans or [(0, 0)]
+
+
+def _cut(text: str, start: int, stop: int, size: int) -> list[Span]:
+    spans = []
+    while start < stop:
+        end = start + _fitting(text[start : min(start + size, stop)], size)
+        if end < stop:
+            end = _last_break(text, start + (end - start) // 3, end)
+        spans.append((start, end))
+        start = end
+    return spans
 
 
 def _fitting(text: str, size: int) -> int:

@@ -17,16 +17,18 @@ from textsift.models.model import Model, Options
 from textsift.models.topic.network import Network
 from textsift.models.topic.novelty import Novelty
 from textsift.models.topic.ran import Habits, Ran
-from textsift.models.topic.terms import Terms, count_terms, okapi, term_spans
+from textsift.models.topic.terms import Terms, count_terms, headline, okapi, term_spans, unit_rows
 
 
 class TopicOptions(Options):
     vector: bool = Field(True, description="whether the encoder's vector is among the features")
     terms: Terms = Field("grams", description="words with Chinese characters and pairs, or jieba's words")
     most_terms: int = Field(80_000, ge=0)
+    headline: float = Field(0.4, ge=0, description="what a long text's first line weighs again, beside the whole")
     rank: int = Field(128, ge=0, description="k, the singular vectors kept")
     rank_weight: float = Field(0.7, ge=0, description="their length beside the vector's 1")
     class_weight: float = Field(1.5, ge=0, description="the same for a direction of the terms for each class")
+    bayes_weight: float | None = Field(None, ge=0, description="and for one by naive Bayes; 1.5 under 2,000 rows, or 0")
     learning: Literal["stream", "lms+ekf", "lms", "ekf"] = Field("stream", description="or the paper's two phases")
     epochs: int = Field(1, ge=1, description="passes that may add units")
     refinements: int = Field(2, ge=1, description="passes of the extended Kalman filter, after LMS")
@@ -43,6 +45,7 @@ class TopicOptions(Options):
     noise: float = Field(0.4, gt=0, description="the Kalman filter's R")
     drift: float = Field(1e-5, ge=0, description="the extended filter's Q₀")
     balance: float = Field(0.6, ge=0, le=1, description="0 weighs each example alike, 1 each class")
+    when_absent = {"headline": 0.0, "bayes_weight": 0.0}  # noqa: RUF012
 
     @property
     def reads_encoder(self) -> bool:
@@ -54,7 +57,9 @@ PAPER = {
     "terms": "words",
     "rank": 250,
     "rank_weight": 1.0,
+    "headline": 0.0,
     "class_weight": 0.0,
+    "bayes_weight": 0.0,
     "learning": "lms+ekf",
     "epochs": 5,
     "most_units": 100,
@@ -75,7 +80,7 @@ class TopicModel(Model):
     idf: Tensor  # [terms]
     mean_length: Tensor
     singular: Tensor  # [the most frequent terms, rank]
-    directions: Tensor  # [terms, classes in training]
+    directions: Tensor  # [terms, classes in training, once for each kind of direction]
     centres: Tensor  # the network, as in `Network`
     widths: Tensor
     weights: Tensor
@@ -99,8 +104,13 @@ class TopicModel(Model):
             setattr(self, name, tensors[name].float() if tensors[name].dtype == torch.float16 else tensors[name])
 
     def term_weights(self, texts: Sequence[str]) -> csr_array:
-        counts = count_terms(texts, self.options.terms, self.columns)
-        return okapi(counts, self.idf.cpu().numpy(), float(self.mean_length))
+        def weighed(texts: Sequence[str]) -> csr_array:
+            counts = count_terms(texts, self.options.terms, self.columns)
+            return okapi(counts, self.idf.cpu().numpy(), float(self.mean_length))
+
+        if self.options.headline and any(headlines := [headline(text) for text in texts]):
+            return unit_rows(weighed(texts) + self.options.headline * weighed(headlines))
+        return weighed(texts)
 
     def _projected(self, terms: csr_array, table: Tensor) -> Tensor:
         terms = terms[:, : len(table)]

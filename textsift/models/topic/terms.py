@@ -28,6 +28,12 @@ def term_spans(text: str, kind: Terms) -> list[Span]:
     return [match.span(1) for pattern in (_SINGLES, _PAIRS) for match in pattern.finditer(text)]
 
 
+def headline(text: str) -> str:
+    """The first line, if it is a small part of the text."""
+    first = text.partition("\n")[0]
+    return first if len(first) * 3 < len(text) else ""
+
+
 def count_terms(texts: Sequence[str], kind: Terms, columns: Mapping[str, int]) -> csr_array:
     """[texts, terms] how often each known term occurs."""
     rows = [[columns[term] for term in terms_of(text, kind) if term in columns] for text in texts]
@@ -43,5 +49,10 @@ def okapi(counts: csr_array, idf: Floats, mean_length: float) -> csr_array:
     rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
     lengths = np.bincount(rows, counts.data)[rows]
     values = counts.data / (counts.data + 0.5 + 1.5 * lengths / mean_length) * idf[counts.indices]
-    values = values / (np.sqrt(np.bincount(rows, values**2))[rows] + 1e-12)
-    return csr_array((values.astype(np.float32), counts.indices, counts.indptr), shape=counts.shape)
+    return unit_rows(csr_array((values, counts.indices, counts.indptr), shape=counts.shape))
+
+
+def unit_rows(weights: csr_array) -> csr_array:
+    rows = np.repeat(np.arange(weights.shape[0]), np.diff(weights.indptr))
+    values = weights.data / (np.sqrt(np.bincount(rows, weights.data**2))[rows] + 1e-12)
+    return csr_array((values.astype(np.float32), weights.indices, weights.indptr), shape=weights.shape)
