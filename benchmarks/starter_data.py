@@ -1,6 +1,7 @@
 """What the starter bundles learn from, and how each corpus's labels map to theirs."""
 
 import random
+import re
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -61,6 +62,11 @@ MODERATION_LABELS = frozenset(label for mapping in MODERATION.values() for label
 KINDS_OF_OFFENCE = {"hate", "harassment", "profanity", "violence"}
 # Taken as harmless. Otherwise all its Chinese would be arguments about race, gender and region.
 HEADLINES = {"toutiao-zh": 2500, "thucnews-titles-zh": 2500}
+# So are the English headlines that name a group, or the name itself would come to mean hate.
+_GROUP_NAME = re.compile(
+    r"\b(muslim|islam|jew|jewish|christian|black|white|asian|mexican|latino|gay|lesbian|queer|trans|transgender"
+    r"|disabled|immigrant|refugee|feminist)s?\b"
+)
 PROBED = ("sexual", "violence")
 
 # Sections that are not listed are left out.
@@ -187,5 +193,7 @@ def training_set(root: Path, kind: str, reader: Reader) -> dict[str, list[Exampl
         # Only the smallest corpus has examples of `sexual`, so its rows count as if there were three of each.
         sources["openai-en"] = [replace(example, weight=3) for example in sources["openai-en"]]
         headlines = {c: [Example(row["text"], ()) for row in read(root, c, "train", n)] for c, n in HEADLINES.items()}
+        naming = [row["text"] for row in read(root, "huffpost-en", "train") if _GROUP_NAME.search(row["text"])]
+        headlines["huffpost-en"] = [Example(text, ()) for text in naming]
         return _with_probed_negatives(sources, reader) | headlines
     return {corpus: topic_examples(root, corpus, "train", most) for corpus, most in TOPIC_CORPORA.items()}

@@ -147,5 +147,8 @@ def _fit_linear(model: LabelsModel, job: Job) -> None:
         if len(np.unique(truth[rows, i])) < 2:
             model.intercepts[i] = 1.0 if truth[rows, i].any() else -1.0
             continue
-        svm = LinearSVC(C=0.5, tol=1e-2, dual=True, random_state=0).fit(features[rows], truth[rows, i], weights[rows])
+        # Half-way to balanced classes, or a rare label's margin would stay negative even where it applies.
+        boost = (1 / truth[rows, i].mean() - 1) ** 0.5
+        svm = LinearSVC(C=0.3, tol=1e-2, dual=True, class_weight={False: 1, True: boost}, random_state=0)
+        svm.fit(features[rows], truth[rows, i], weights[rows])
         model.linear[:, i], model.intercepts[i] = torch.from_numpy(svm.coef_[0]), float(svm.intercept_[0])
