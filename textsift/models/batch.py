@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from textsift.models.device import upload
 from textsift.models.encoder.encoder import Encoder, Packed, ranges
 from textsift.models.text.normalise import Span
 
@@ -61,10 +62,12 @@ class Batch:
         means = self.states.means
         if len(means) == len(self):
             return means
-        weighted = means * self.shares.to(means.device)[:, None]
-        return means.new_zeros(len(self), means.shape[1]).index_add(0, self.owners.to(means.device), weighted)
+        weighted = means * upload(self.shares, means.device)[:, None]
+        return means.new_zeros(len(self), means.shape[1]).index_add(0, upload(self.owners, means.device), weighted)
 
     def take(self, rows: Sequence[int]) -> "Batch":
+        if list(rows) == list(range(len(self))):
+            return self
         texts, spans = [self.texts[row] for row in rows], [self.spans[row] for row in rows]
         if self.encoded is None:
             return Batch(texts, spans)

@@ -9,12 +9,12 @@ from typing import Any
 
 import torch
 from safetensors.torch import load, load_file, save
-from tokenizers import Tokenizer
 
 from textsift.errors import UsageError
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.encoder.network import Shape
 from textsift.models.encoder.pretrained import assembled, read_pretrained
+from textsift.models.encoder.tokenizer import read_tokenizer
 from textsift.models.labels.model import LabelsModel
 from textsift.models.manifest import (
     NAME,
@@ -84,7 +84,7 @@ class Shelf:
     def _encoder_for(self, entry: EncoderEntry, folder: Path) -> Encoder:
         if entry.shape:
             weights = {name: tensor.float() for name, tensor in load_file(folder / _ENCODER).items()}
-            tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER))
+            tokenizer = read_tokenizer(folder / _TOKENIZER, entry.shape["positions"])
             return Encoder(entry.name, assembled(Shape(**entry.shape), weights), tokenizer, self.device)
         for encoder in self._encoders.values():
             if encoder.fingerprint == entry.fingerprint:
@@ -123,7 +123,7 @@ def write_bundle(
         )
         if own:
             files[_ENCODER] = save({name: t.half().cpu() for name, t in encoder.network.state_dict().items()})
-            files[_TOKENIZER] = encoder.tokenizer.to_str().encode()
+            files[_TOKENIZER] = encoder.tokenizer.stored()
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as work:
         draft = Path(work, "bundle")

@@ -4,6 +4,7 @@ import logging
 import re
 
 import torch
+from torch import Tensor
 
 from textsift.errors import UsageError
 
@@ -21,3 +22,8 @@ def choose_device(name: str = "auto") -> torch.device:
     else:
         raise UsageError(f"the device {name} is not available: torch sees {torch.cuda.device_count()} GPUs")
     return device
+
+
+def upload(tensor: Tensor, device: torch.device) -> Tensor:
+    """Onto the device without waiting for its queue, so that the host works on while the device does."""
+    return tensor.to(device, non_blocking=device.type == "cuda")

@@ -14,6 +14,7 @@ from textsift.models.batch import Batch, Floats, pieces_of
 from textsift.models.bundle import Bundle
 from textsift.models.encoder.encoder import Encoder, Packed
 from textsift.models.memo import Memo
+from textsift.models.model import Prediction
 from textsift.models.policy import REVIEW, Rule, strictness
 from textsift.models.reasons import reasons
 from textsift.models.text.normalise import normalise, trace
@@ -71,17 +72,23 @@ class Engine:
                         found[i][name] = answer
                     else:
                         rows.setdefault(name, []).append(i)
-        for name, batch in self.batches({name: [texts[i] for i in some] for name, some in rows.items()}).items():
-            if not (kept := {at: i for at, i in enumerate(rows[name]) if wanted(name, i)}):
-                continue
-            batch = batch if len(kept) == len(batch) else batch.take(list(kept))
-            for i, answer in zip(kept.values(), self._answers(name, batch), strict=True):
-                found[i][name] = answer
-                if self.memo and not requests[i].explain:
-                    self.memo.put((name, self.bundles[name].version, digests[i]), *answer)
-            if asked := {at: (read[i], found[i][name][1]) for at, i in enumerate(kept.values()) if requests[i].explain}:
-                with self._stage("explain"):
-                    self._explain(name, batch, asked)
+        batches = self.batches({name: [texts[i] for i in some] for name, some in rows.items()})
+        sparing = self._filters if any(request.certain_spam is not None for request in requests) else []
+        for names in ([n for n in batches if n in sparing], [n for n in batches if n not in sparing]):
+            kept = {name: {at: i for at, i in enumerate(rows[name]) if wanted(name, i)} for name in names}
+            parts = {name: batches[name].take(list(some)) for name, some in kept.items() if some}
+            for name, prediction in self._predictions(parts).items():
+                asked = {}
+                given = self._answers(name, prediction)
+                for at, (i, answer) in enumerate(zip(kept[name].values(), given, strict=True)):
+                    found[i][name] = answer
+                    if requests[i].explain:
+                        asked[at] = (read[i], answer[1])
+                    elif self.memo:
+                        self.memo.put((name, self.bundles[name].version, digests[i]), *answer)
+                if asked:
+                    with self._stage("explain"):
+                        self._explain(name, parts[name], asked)
         judgements = []
         for i, answers in enumerate(found):
             names = [name for name in self.bundles if name in answers and wanted(name, i)]
@@ -142,10 +149,25 @@ class Engine:
                     batches[name] = Batch(texts[name], spans[name], taken[key], encoder.encode)
         return batches
 
-    def _answers(self, name: str, batch: Batch) -> list[Answer]:
+    def _predictions(self, batches: Mapping[str, Batch]) -> dict[str, Prediction]:
+        """Queues the work of every model on the device, and copies all their answers back at once."""
+        models = {name: self.bundles[name].model for name in batches}
+        answers = {}
+        for name in sorted(models, key=lambda name: models[name].waits_for_device):
+            with self._stage(models[name].kind):
+                answers[name] = models[name].answer(batches[name])
+        if not answers:
+            return {}
+        with self._stage("results"):
+            flat = torch.cat([answer.flatten() for answer in answers.values()]).cpu()
+            parts = flat.split([answer.numel() for answer in answers.values()])
+            return {
+                name: models[name].prediction(part.view(answer.shape).numpy())
+                for (name, answer), part in zip(answers.items(), parts, strict=True)
+            }
+
+    def _answers(self, name: str, prediction: Prediction) -> list[Answer]:
         bundle = self.bundles[name]
-        with self._stage(bundle.model.kind):
-            prediction = bundle.model.predict(batch)
         if not np.isfinite(prediction.scores).all():
             raise FloatingPointError(f"the model {name} gave a score that is not a number")
         with self._stage("results"):

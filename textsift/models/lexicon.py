@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from textsift.models.batch import Floats
+from textsift.models.device import upload
 from textsift.models.encoder.encoder import Packed
 from textsift.models.model import Model
 from textsift.models.text.ngrams import BITS, HAN_COUNT, Ints, Ngrams, count_pairs, find_ngrams
@@ -27,7 +28,7 @@ class Bags:
     def times(self, table: Tensor) -> Tensor:
         """[texts, outputs] the product with an [n-grams, outputs] table, whose gradient is sparse."""
         columns, starts, values = (
-            t.to(table.device) for t in (self.columns.values, self.columns.starts, self.values.values)
+            upload(t, table.device) for t in (self.columns.values, self.columns.starts, self.values.values)
         )
         return nn.functional.embedding_bag(columns, table, starts, mode="sum", per_sample_weights=values, sparse=True)
 

@@ -48,6 +48,7 @@ class Model(nn.Module, ABC):
     kind: ClassVar[Kind]
     options_type: ClassVar[type[Options]]
     exact: ClassVar[tuple[str, ...]] = ()  # large tensors that must not be stored in half precision
+    waits_for_device: ClassVar[bool] = False  # whether `answer` does
     scale: Tensor
     shift: Tensor
 
@@ -83,8 +84,11 @@ class Model(nn.Module, ABC):
     def weigh(self, batch: Batch, labels: Sequence[int], encoder: Encoder | None) -> list[Floats]:
         """For each text, how much each of its characters speaks for that text's entry of `labels`."""
 
+    def calibrated(self, logits: Tensor) -> Tensor:
+        return (logits * self.scale + self.shift).softmax(1)
+
     def probabilities(self, logits: Tensor) -> Floats:
-        return (logits * self.scale + self.shift).softmax(1).cpu().numpy()
+        return self.calibrated(logits).cpu().numpy()
 
     def choose(self, scores: Floats) -> Flags:
         """The best label of each text, if it reaches its threshold."""
@@ -95,6 +99,12 @@ class Model(nn.Module, ABC):
         return scores >= np.array([self.thresholds.get(label, default) for label in self.labels], np.float32)
 
     @torch.no_grad()
+    def answer(self, batch: Batch) -> Tensor:
+        """All that `prediction` needs, still on the device, so that several models' can be copied back as one."""
+        return self.calibrated(self.logits(batch))
+
+    def prediction(self, answer: Floats) -> Prediction:
+        return Prediction(answer, self.choose(answer))
+
     def predict(self, batch: Batch) -> Prediction:
-        scores = self.probabilities(self.logits(batch))
-        return Prediction(scores, self.choose(scores))
+        return self.prediction(self.answer(batch).cpu().numpy())

@@ -1,17 +1,21 @@
 """Pieces of text in, token states out, in batches that keep to a token budget."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 
 import numpy as np
 import torch
-from tokenizers import Tokenizer
 from torch import Tensor
 
+from textsift.models.device import upload
+from textsift.models.encoder.graphs import GraphedBert
 from textsift.models.encoder.network import Bert
 from textsift.models.encoder.pretrained import fingerprint
+from textsift.models.encoder.tokenizer import Tokenizer
 from textsift.models.text.normalise import Span
 
 # On a CPU a batch's activations should stay in cache; a GPU wants far more work for each launch.
@@ -36,14 +40,15 @@ class Packed:
 
     def take(self, rows: Tensor) -> "Packed":
         lengths = self.lengths[rows]
-        return Packed(self.values.index_select(0, ranges(self.starts[rows], lengths).to(self.values.device)), lengths)
+        places = upload(ranges(self.starts[rows], lengths), self.values.device)
+        return Packed(self.values.index_select(0, places), lengths)
 
     @cached_property
     def means(self) -> Tensor:
         """[rows, width] in float32."""
         device = self.values.device
         every = torch.arange(len(self.values), device=device)
-        return torch.nn.functional.embedding_bag(every, self.values.float(), self.starts.to(device), mode="mean")
+        return torch.nn.functional.embedding_bag(every, self.values.float(), upload(self.starts, device), mode="mean")
 
 
 def plan_batches(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
@@ -70,28 +75,37 @@ class Encoder:
         self._run: Callable[[Tensor, Tensor], Tensor] = self.network
         self.runtime = "torch"
         self.tokenizer = tokenizer
-        tokenizer.no_padding()
-        tokenizer.enable_truncation(network.shape.positions)
+        self._pool: ThreadPoolExecutor | None = None
+        self._streams = 1
 
     def use(self, runtime: str) -> None:
-        """On a CPU, moves to `onnx`, or to `int8` on ONNX Runtime."""
-        if self.device.type == "cpu" and runtime not in ("torch", self.runtime):
-            from textsift.models.encoder.onnx import OnnxBert
+        """Leaves plain `torch`: on a CPU for ONNX Runtime, as `onnx` or `int8`, and on a GPU for CUDA graphs."""
+        runtime = "graphs" if self.device.type == "cuda" and runtime != "torch" else runtime
+        if runtime in ("torch", self.runtime):
+            return
+        self.runtime = runtime
+        if runtime == "graphs":
+            self._run = GraphedBert(self.network)
+            return
+        from textsift.models.encoder.onnx import OnnxBert
 
-            self._run, self.runtime = OnnxBert(self.network, int8=runtime == "int8"), runtime
+        self._run = OnnxBert(self.network, int8=runtime == "int8")
+        # A batch for each thread is much faster than all threads on each small operator.
+        self._streams = torch.get_num_threads()
+        self._pool = ThreadPoolExecutor(self._streams, "encode") if self._streams > 1 else None
 
     @property
     def width(self) -> int:
         return self.network.shape.width
 
     def tokenize(self, pieces: Sequence[str]) -> Packed:
-        rows = [encoding.ids for encoding in self.tokenizer.encode_batch_fast(list(pieces))]
+        rows = self.tokenizer.ids(pieces)
         ids = np.fromiter(chain.from_iterable(rows), np.int64)
         return Packed(torch.from_numpy(ids), torch.tensor([len(row) for row in rows]))
 
     def token_spans(self, piece: str) -> list[Span]:
         """The characters of each token. The tokens that open and close a piece have none."""
-        return list(self.tokenizer.encode(piece).offsets)
+        return self.tokenizer.spans(piece)
 
     def encode(self, pieces: Sequence[str]) -> Packed:
         return self.encode_tokens(self.tokenize(pieces))
@@ -99,8 +113,12 @@ class Encoder:
     @torch.no_grad()
     def encode_tokens(self, tokens: Packed) -> Packed:
         states = self.network.norm.weight.new_empty(len(tokens.values), self.width)
-        for batch in plan_batches(tokens.lengths.tolist(), self.batch_tokens):
-            lengths = tokens.lengths[batch]
-            places = ranges(tokens.starts[batch], lengths)
-            states[places.to(self.device)] = self._run(tokens.values[places], lengths)
+        budget = min(self.batch_tokens, math.ceil(len(tokens.values) / self._streams))
+        lengths, places = [], []
+        for batch in plan_batches(tokens.lengths.tolist(), budget):
+            lengths.append(tokens.lengths[batch])
+            places.append(ranges(tokens.starts[batch], lengths[-1]))
+        each = self._pool.map if self._pool and len(places) > 1 else map
+        for some, encoded in zip(places, each(self._run, (tokens.values[p] for p in places), lengths), strict=True):
+            states.index_copy_(0, upload(some, self.device), encoded)
         return Packed(states, tokens.lengths)

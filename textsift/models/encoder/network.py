@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from textsift.models.device import upload
+
 # Queries, keys and values, each [tokens, heads, head width], to their attention output of the same shape.
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 
@@ -49,10 +51,14 @@ class Bert(nn.Module):
         self.norm = nn.LayerNorm(shape.width, shape.epsilon)
         self.layers = nn.ModuleList(Layer(shape) for _ in range(shape.layers))
 
-    def embed(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        device = self.norm.weight.device
-        places = torch.arange(len(ids)) - (lengths.cumsum(0) - lengths).repeat_interleave(lengths)
-        return self.norm(self.words(ids.to(device)) + self.places(places.to(device)))
+    def embed(self, ids: Tensor, places: Tensor) -> Tensor:
+        return self.norm(self.words(ids) + self.places(places))
+
+    def run(self, ids: Tensor, places: Tensor, attend: Attend) -> Tensor:
+        x = self.embed(ids, places)
+        for layer in self.layers:
+            x = layer(x, attend)
+        return x
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """[tokens] ids and [texts] lengths, both on the CPU, to [tokens, width] states on the network's device."""
@@ -61,10 +67,12 @@ class Bert(nn.Module):
             attend = variable_length_attention(lengths, weight.device)
         else:
             attend = padded_attention(lengths, weight.device)
-        x = self.embed(ids, lengths)
-        for layer in self.layers:
-            x = layer(x, attend)
-        return x
+        return self.run(upload(ids, weight.device), upload(places_of(lengths), weight.device), attend)
+
+
+def places_of(lengths: Tensor) -> Tensor:
+    """[tokens] each one's place in its row."""
+    return torch.arange(int(lengths.sum())) - (lengths.cumsum(0) - lengths).repeat_interleave(lengths)
 
 
 def padding(lengths: Tensor) -> tuple[Tensor, Tensor]:
@@ -76,8 +84,8 @@ def padding(lengths: Tensor) -> tuple[Tensor, Tensor]:
 
 def padded_attention(lengths: Tensor, device: torch.device) -> Attend:
     """Pads for the attention alone, which costs little when the texts of a batch have similar lengths."""
-    index, mask = (part.to(device) for part in padding(lengths))
-    real = mask.flatten().nonzero()[:, 0]
+    index, mask = padding(lengths)
+    index, mask, real = (upload(part, device) for part in (index, mask, mask.flatten().nonzero()[:, 0]))
 
     def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         q, k, v = (x.index_select(0, index.flatten()).unflatten(0, index.shape).transpose(1, 2) for x in (q, k, v))
@@ -91,7 +99,7 @@ def variable_length_attention(lengths: Tensor, device: torch.device) -> Attend:
     """Flash attention over the packed tokens as they are. It needs half precision, and a GPU from Ampere on."""
     from torch.nn.attention import varlen
 
-    bounds = F.pad(lengths.cumsum(0), (1, 0)).to(device, torch.int32)
+    bounds = upload(F.pad(lengths.cumsum(0), (1, 0)).int(), device)
     longest = int(lengths.max())
 
     def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
-from textsift.models.encoder.network import Bert, Layer, padding
+from textsift.models.encoder.network import Bert, Layer, padding, places_of
 
 _GELU_FLOOR = -0.17
 
@@ -94,14 +94,13 @@ class OnnxBert:
         body = helper.make_graph(graph.nodes, "bert", inputs, [value(x, TensorProto.FLOAT, states)], graph.constants)
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
+        options.intra_op_num_threads = 1
         options.enable_mem_pattern = False  # it keeps a plan for every shape
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # the models need the cores next
         model = helper.make_model(body, opset_imports=opsets, ir_version=8).SerializeToString()
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
     def __call__(self, ids: Tensor, lengths: Tensor) -> Tensor:
         index, mask = padding(lengths)
-        x, real = self._network.embed(ids, lengths)[None], mask.flatten().nonzero().T
+        x, real = self._network.embed(ids, places_of(lengths))[None], mask.flatten().nonzero().T
         inputs = {"x": x, "index": index, "mask": mask.int(), "real": real}
         return torch.from_numpy(self._session.run(None, {name: t.numpy() for name, t in inputs.items()})[0][0])

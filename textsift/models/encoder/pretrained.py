@@ -1,17 +1,18 @@
 """Reads a BERT-family model, from the model hub or a folder, into our own network."""
 
 import hashlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from tokenizers import Tokenizer
 from torch import Tensor
 
 from textsift.errors import UsageError
 from textsift.models.encoder.network import Bert, Shape
+from textsift.models.encoder.tokenizer import General, Tokenizer, as_unigram
 
 DEFAULT_NAME = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 DEFAULT_LAYERS = 6
@@ -54,7 +55,7 @@ def read_pretrained(source: str, layers: int | None) -> tuple[Bert, Tokenizer]:
 
 
 def _read(source: str, layers: int | None, local_files_only: bool) -> tuple[Bert, Tokenizer]:
-    from transformers import AutoConfig, AutoTokenizer
+    from transformers import AutoConfig
 
     config = AutoConfig.from_pretrained(source, local_files_only=local_files_only)
     activation = getattr(config, "hidden_act", None) or getattr(config, "activation", None)
@@ -65,7 +66,19 @@ def _read(source: str, layers: int | None, local_files_only: bool) -> tuple[Bert
         )
     config.num_hidden_layers = min(layers or config.num_hidden_layers, config.num_hidden_layers)
     network = _converted(_weights(source, config, local_files_only), config)
-    return network, AutoTokenizer.from_pretrained(source, local_files_only=local_files_only).backend_tokenizer
+    return network, _tokenizer(source, network.shape.positions, local_files_only)
+
+
+def _tokenizer(source: str, most: int, local_files_only: bool) -> Tokenizer:
+    from transformers.utils import cached_file
+
+    with suppress(OSError):  # older checkpoints have their vocabulary in other files
+        file = cached_file(source, "tokenizer.json", local_files_only=local_files_only)
+        if file and (unigram := as_unigram(Path(file), most)):
+            return unigram
+    from transformers import AutoTokenizer
+
+    return General(AutoTokenizer.from_pretrained(source, local_files_only=local_files_only).backend_tokenizer, most)
 
 
 def _weights(source: str, config: Any, local_files_only: bool) -> dict[str, Tensor]:
@@ -98,9 +111,8 @@ def _converted(theirs: dict[str, Tensor], config: Any) -> Bert:
         ours[f"norm.{part}"] = theirs[f"embeddings.LayerNorm.{part}"]
         for i in range(config.num_hidden_layers):
             for name, sources in names.items():
-                ours[f"layers.{i}.{name}.{part}"] = torch.cat(
-                    [theirs[f"{prefix}.{i}.{source}.{part}"] for source in sources.split()]
-                )
+                parts = [theirs[f"{prefix}.{i}.{source}.{part}"] for source in sources.split()]
+                ours[f"layers.{i}.{name}.{part}"] = torch.cat(parts) if len(parts) > 1 else parts[0]
     shape = Shape(
         vocabulary=len(ours["words.weight"]),
         positions=len(places),

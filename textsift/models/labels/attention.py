@@ -32,6 +32,10 @@ class Positions(nn.Module):
     def in_attention(self, x: Tensor, first: int = 0) -> Tensor:
         return x + self.table[first : first + x.shape[-2]] if self.inside else x
 
+    def in_packed_attention(self, x: Tensor, places: Tensor) -> Tensor:
+        """x is [tokens, width], and each token has its own place."""
+        return x + self.table[places] if self.inside else x
+
 
 class Attention(nn.Module):
     """Multi-head attention. Heads need not divide the width: each takes its share, rounded up."""
@@ -48,8 +52,12 @@ class Attention(nn.Module):
     def _split(self, x: Tensor) -> Tensor:
         return x.unflatten(-1, (self.heads, -1)).transpose(-2, -3)  # [..., heads, places, head width]
 
-    def keys_and_values(self, placed: Tensor, plain: Tensor) -> tuple[Tensor, Tensor]:
-        return self._split(self.key(placed)), self._split(self.value(plain))
+    def keys_and_values(self, placed: Tensor, plain: Tensor, index: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Of padded inputs; or of packed ones, which the [texts, places] `index` pads only after the products."""
+        keys, values = self.key(placed), self.value(plain)
+        if index is not None:
+            keys, values = F.embedding(index, keys), F.embedding(index, values)
+        return self._split(keys), self._split(values)
 
     def forward(self, x: Tensor, placed: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
         """The whole sublayer: attention from `placed`, which is x with its positions, then residual and norm."""

@@ -43,6 +43,14 @@ class Decoder(nn.Module):
             *(x for layer in self._layers() for x in layer.cross.keys_and_values(placed, states)),
         ]
 
+    def remember_packed(self, states: Tensor, places: Tensor, index: Tensor, mask: Tensor) -> Memory:
+        """The same from [tokens, width] states, with no work spent on padding."""
+        placed = self.places.in_packed_attention(states, places)
+        return [
+            mask[:, None, None],
+            *(x for layer in self._layers() for x in layer.cross.keys_and_values(placed, states, index)),
+        ]
+
     def forward(self, sequences: Tensor, memory: Memory, watched: list[Tensor] | None = None) -> Tensor:
         """[texts, steps] inputs to [texts, steps, labels + 1] logits. `watched` collects the cross-attention."""
         x = self.steps.at_input(self.embed(sequences))

@@ -14,8 +14,9 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from textsift.models.batch import Batch, Floats, spread
+from textsift.models.device import upload
 from textsift.models.encoder.encoder import Encoder, Packed, plan_batches
-from textsift.models.encoder.network import padding
+from textsift.models.encoder.network import padding, places_of
 from textsift.models.labels.attention import Placement, Positions
 from textsift.models.labels.decoder import Decoder, Memory
 from textsift.models.labels.passages import MOST_TOKENS, Passages, hidden_sentences, joined, touching
@@ -85,6 +86,7 @@ class LabelsModel(NgramModel):
 
     kind = "labels"
     options_type = LabelsOptions
+    waits_for_device = True  # to stop its search early
     options: LabelsOptions
     linear: Tensor  # [n-grams, labels]
     intercepts: Tensor
@@ -127,14 +129,17 @@ class LabelsModel(NgramModel):
         return Passages(Packed(ids, torch.tensor([len(row) for row in rows])), places)
 
     def remember(self, passages: Packed) -> Memory:
-        index, mask = (part.to(self.device) for part in padding(passages.lengths))
-        padded = passages.values.to(self.device).index_select(0, index.flatten()).unflatten(0, index.shape)
-        return self.decoder.remember(self.reader(padded, mask), mask)
+        index, mask = (upload(part, self.device) for part in padding(passages.lengths))
+        values = upload(passages.values, self.device)
+        if self.options.reads_encoder:
+            places = upload(places_of(passages.lengths), self.device)
+            return self.decoder.remember_packed(self.reader(values, mask), places, index, mask)
+        return self.decoder.remember(self.reader(values[index], mask), mask)
 
     def _groups(self, passages: Packed) -> Iterator[tuple[Tensor, Memory]]:
         for group in plan_batches(passages.lengths.tolist(), _SEARCH_TOKENS[self.device.type]):
             rows = torch.tensor(group)
-            yield rows, self.remember(passages.take(rows))
+            yield upload(rows, self.device), self.remember(passages.take(rows))
 
     def _search(self, passages: Packed) -> Found:
         size = (len(passages.lengths), len(self.labels))
@@ -150,11 +155,13 @@ class LabelsModel(NgramModel):
 
     def _look(self, rows: Tensor, batch: Batch) -> Look:
         passages = self.passages(batch)
+        # Before the search, which waits for the device: until then, the host's work costs no time.
+        texts = [batch.texts[row][start:end] for row, (start, end) in passages.places]
+        margins = self.margins(texts) if self.options.ngrams else None
         found = self._search(passages.tokens)
         logits = found.marginals.logit(1e-6)
-        if self.options.ngrams:
-            texts = [batch.texts[row][start:end] for row, (start, end) in passages.places]
-            logits = self.blend[0] * logits + self.blend[1] * self.margins(texts) + self.blend[2]
+        if margins is not None:
+            logits = self.blend[0] * logits + self.blend[1] * margins + self.blend[2]
         return Look(rows, batch, passages, found.best, logits)
 
     def _looks(self, batch: Batch) -> list[Look]:
@@ -170,7 +177,7 @@ class LabelsModel(NgramModel):
         """[texts, labels] logits, and the labels of the best sequences."""
         looks = self._looks(batch)
         both = torch.cat([torch.stack([look.logits, look.best.float()], 1) for look in looks])
-        owners = torch.cat([look.rows[look.passages.owners] for look in looks]).to(self.device)
+        owners = upload(torch.cat([look.rows[look.passages.owners] for look in looks]), self.device)
         greatest = both.new_full((len(batch), *both.shape[1:]), -torch.inf)
         greatest = greatest.scatter_reduce(0, owners[:, None, None].expand_as(both), both, "amax")
         return greatest[:, 0], greatest[:, 1].bool()
@@ -178,8 +185,8 @@ class LabelsModel(NgramModel):
     def logits(self, batch: Batch) -> Tensor:
         return self._read(batch)[0]
 
-    def probabilities(self, logits: Tensor) -> Floats:
-        return (logits * self.scale + self.shift).sigmoid().cpu().numpy()
+    def calibrated(self, logits: Tensor) -> Tensor:
+        return (logits * self.scale + self.shift).sigmoid()
 
     def choose(self, scores: Floats) -> Flags:
         chosen = self.reached(scores, default=0.5)
@@ -189,10 +196,13 @@ class LabelsModel(NgramModel):
         return chosen
 
     @torch.no_grad()
-    def predict(self, batch: Batch) -> Prediction:
+    def answer(self, batch: Batch) -> Tensor:
         logits, best = self._read(batch)
-        scores = self.probabilities(logits)
-        return Prediction(scores, best.cpu().numpy() if self.options.decision == "sequence" else self.choose(scores))
+        return torch.cat([self.calibrated(logits), best.float()], 1)
+
+    def prediction(self, answer: Floats) -> Prediction:
+        scores, best = np.hsplit(answer, 2)
+        return Prediction(scores, best > 0 if self.options.decision == "sequence" else self.choose(scores))
 
     @torch.no_grad()
     def weigh(self, batch: Batch, labels: Sequence[int], encoder: Encoder | None) -> list[Floats]:

@@ -11,7 +11,7 @@ class StateReader(nn.Module):
         self.project = nn.Sequential(nn.Linear(inputs, width), nn.LayerNorm(width), nn.Dropout(dropout))
 
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
-        """[texts, tokens, inputs] to [texts, tokens, width]."""
+        """[tokens, inputs] to [tokens, width]."""
         return self.project(states.float())
 
 

@@ -17,6 +17,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from textsift.models.batch import Batch, Floats, spread
+from textsift.models.device import upload
 from textsift.models.encoder.encoder import Encoder, Packed
 from textsift.models.lexicon import Bags, NgramModel
 from textsift.models.model import Flags, Options
@@ -117,7 +118,8 @@ class SpamModel(NgramModel):
         vectors = [self.inputs(batch)]
         if self.hunts and len(batch.owners) > len(batch):
             spans += [(owner, *span) for owner, row in enumerate(batch.spans) if len(row) > 1 for span in row]
-            vectors.append(self.standardised(batch.states.means[(batch.counts[batch.owners] > 1).nonzero()[:, 0]]))
+            rows = upload((batch.counts[batch.owners] > 1).nonzero()[:, 0], self.device)
+            vectors.append(self.standardised(batch.states.means[rows]))
         if self.hunts and self.options.ngrams:
             runs = [(owner, *span) for owner, text in enumerate(batch.texts) for span in _sentence_runs(text)]
             spans += runs
@@ -125,16 +127,17 @@ class SpamModel(NgramModel):
         texts = [batch.texts[owner][start:end] for owner, start, end in spans]
         kept = [i for i, text in enumerate(texts) if i < len(batch) or _has_words(text)]
         owners, starts, _ = zip(*(spans[i] for i in kept), strict=True)
-        return Views([texts[i] for i in kept], list(starts), torch.cat(vectors)[kept], torch.tensor(owners))
+        inputs = torch.cat(vectors)[upload(torch.tensor(kept), self.device)]
+        return Views([texts[i] for i in kept], list(starts), inputs, torch.tensor(owners))
 
     def _pooled(self, logits: Tensor, owners: Tensor, batch: Batch) -> Tensor:
         if len(logits) == len(batch):
             return logits
         doubt = torch.full((len(owners),), LEAST_DOUBT if self.options.doubt is None else self.options.doubt)
         doubt[: len(batch)] = _LENGTH_DOUBT * (batch.counts / _USUAL_CHUNKS).log2().clamp(0)
-        margins = logits[:, 1] - logits[:, 0] - doubt.to(self.device)
+        margins = logits[:, 1] - logits[:, 0] - upload(doubt, self.device)
         worst = margins.new_zeros(len(batch)).scatter_reduce(
-            0, owners.to(self.device), margins, "amax", include_self=False
+            0, upload(owners, self.device), margins, "amax", include_self=False
         )
         return torch.stack([-worst / 2, worst / 2], 1)
 

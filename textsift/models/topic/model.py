@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from textsift.models.batch import Batch, Floats, spread
+from textsift.models.device import upload
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.model import Model, Options
 from textsift.models.topic.network import Network
@@ -103,10 +105,14 @@ class TopicModel(Model):
         for name, _ in list(self.named_buffers()):
             setattr(self, name, tensors[name].float() if tensors[name].dtype == torch.float16 else tensors[name])
 
+    @cached_property
+    def _okapi(self) -> tuple[Floats, float]:
+        return self.idf.cpu().numpy(), float(self.mean_length)
+
     def term_weights(self, texts: Sequence[str]) -> csr_array:
         def weighed(texts: Sequence[str]) -> csr_array:
             counts = count_terms(texts, self.options.terms, self.columns)
-            return okapi(counts, self.idf.cpu().numpy(), float(self.mean_length))
+            return okapi(counts, *self._okapi)
 
         if self.options.headline and any(headlines := [headline(text) for text in texts]):
             return unit_rows(weighed(texts) + self.options.headline * weighed(headlines))
@@ -117,7 +123,7 @@ class TopicModel(Model):
         if not table.numel():
             return table.new_zeros(terms.shape[0], table.shape[1])
         columns, starts, values = (
-            torch.from_numpy(a).to(self.device) for a in (terms.indices, terms.indptr, terms.data)
+            upload(torch.from_numpy(a), self.device) for a in (terms.indices, terms.indptr, terms.data)
         )
         return F.embedding_bag(columns.long(), table, starts[:-1].long(), mode="sum", per_sample_weights=values)
 

@@ -1,0 +1,49 @@
+"""The CUDA path on a pretend GPU. The tests that take a `device` run it on a real one, where there is one."""
+
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+import torch
+
+from tests.support.data import SMALL, examples
+from tests.support.pretend_gpu import CUDA, pretend_gpu
+from textsift.models.bundle import Shelf
+from textsift.models.engine import Engine, Request
+from textsift.models.policy import DEFAULT_POLICY
+
+POSTS = [example.text for kind in SMALL for example in examples(kind, 8, seed=1)]
+
+
+def engine_on(shelf, bundles):
+    return Engine({name: shelf.open(folder) for name, folder in bundles.items()}, DEFAULT_POLICY)
+
+
+@pytest.mark.parametrize(("capability", "runtime"), [(9, "int8"), (9, "torch"), (7, "torch")])
+def test_it_gives_the_cpus_verdicts_and_reasons(bundles, shelf, monkeypatch, capability, runtime):
+    # A small batch, one with a long text, one too large for any graph, and the first again.
+    windows = [POSTS[:2], ["", "\n".join(POSTS), "👍"], [f"{a} {b}" for a in POSTS[:9] for b in POSTS], POSTS[:2]]
+    requests = [[Request(text, bundles, explain=i < 3) for i, text in enumerate(texts)] for texts in windows]
+    expected = [j for window in requests for j in engine_on(shelf, bundles).classify(window)]
+    with pretend_gpu(monkeypatch, capability) as gpu:
+        engine = engine_on(Shelf(CUDA, runtime=runtime), bundles)
+        found = [j for window in requests for j in engine.classify(window)]
+    assert bool(gpu.replays) == (runtime != "torch")
+    for ours, theirs in zip(found, expected, strict=True):
+        for name, result in theirs.results.items():
+            assert ours.results[name]["scores"] == pytest.approx(result["scores"], abs=0.02)
+            assert ours.results[name].get("reasons", {}).keys() == result.get("reasons", {}).keys()
+
+
+def test_the_host_waits_only_for_the_search_and_for_one_copy_back(bundles, monkeypatch):
+    with pretend_gpu(monkeypatch) as gpu:
+        engine = engine_on(Shelf(CUDA, runtime="int8"), bundles)
+        engine.try_out()
+        gpu.waits.clear()
+        engine.classify([Request(text, ["spam", "topic"]) for text in [*POSTS, "\n".join(POSTS)]])
+        assert gpu.waits == ["cpu"]
+        gpu.waits.clear()
+        engine.classify([Request(text, bundles) for text in POSTS])
+    waits = Counter(gpu.waits)
+    assert 1 <= waits.pop("nonzero") <= engine.bundles["labels"].model.options.most_labels
+    assert waits == {"cpu": 1}
