@@ -34,16 +34,17 @@ STOP_WORDS = ENGLISH_STOP_WORDS | set(
 )
 _SINGULAR_TERMS = 16_000  # rarer terms hardly move the top singular vectors, and would swell the bundle
 _MOST_CLUSTERED = 2000  # rows in one sample
+_SMALL_FILE = 2000  # rows
 _SMOOTHING = 0.2
 _GUARD_EXAMPLES = 600
 
 
 def settle(options: TopicOptions, texts: Sequence[str], examples: Sequence[Example]) -> TopicOptions:
     """A small file can afford a unit for most of its rows, and only a small one gains from naive Bayes."""
-    small = len(texts) < 2000
+    small = len(texts) < _SMALL_FILE
     settled = {
         "least_error": options.least_error or (0.3 if small else 0.7),
-        "bayes_weight": 1.5 * small if options.bayes_weight is None else options.bayes_weight,
+        "bayes_weight": 0.75 * small if options.bayes_weight is None else options.bayes_weight,
     }
     return options.model_copy(update=settled)
 
@@ -183,3 +184,16 @@ def keep_guard(model: TopicModel, held_out: Job) -> None:
     """Keeps some held-out examples as feature vectors, by which online learning can tell that it is doing harm."""
     guard = held_out.part(torch.randperm(len(held_out.examples))[:_GUARD_EXAMPLES].tolist())
     model.guard_features, model.guard_classes = torch.from_numpy(features_of(model, guard.batch)), guard.classes
+
+
+def reclaim(model: TopicModel, job: Job, held_out: Job) -> None:
+    """A small file cannot spare a tenth of its rows, so once they have served, the class directions learn from them.
+
+    The network never sees them and the guard keeps their earlier features, so for the guard they stay unseen.
+    """
+    if len(job.examples) < _SMALL_FILE and model.directions.numel():
+        terms = model.term_weights([*job.batch.texts, *held_out.batch.texts])
+        both = Job([*job.examples, *held_out.examples], job.batch, job.labels, job.device)
+        model.directions = torch.from_numpy(_directions(terms, both, model.options)).to(job.device)
+        model.restore(model.stored())
+        model.to(job.device)

@@ -96,7 +96,7 @@ def train(plan: Plan, examples: Sequence[Example], shelf: Shelf, dev: Sequence[E
     """`dev` rows, if there are any, serve as the held-out ones."""
     options, recipe = plan.model_options(), _RECIPES[plan.kind]
     names = by_frequency(examples) if plan.kind == "labels" else sorted(by_frequency(examples))
-    if not dev:
+    if own_split := not dev:
         kept, held = hold_out(examples, min(plan.held_out, _MOST_HELD_OUT / len(examples)), plan.seed)
         examples, dev = [examples[row] for row in kept], [examples[row] for row in held]
     if strangers := set(by_frequency(dev)) - set(names):
@@ -122,6 +122,8 @@ def train(plan: Plan, examples: Sequence[Example], shelf: Shelf, dev: Sequence[E
     model.to(shelf.device).eval().requires_grad_(False)
     held_out = Job(dev, reader.read(prepared(dev), cut, pooled), names, shelf.device)
     scores = finish(model, held_out, plan.target_precision)
+    if own_split and isinstance(model, topic_model.TopicModel) and plan.target_precision is None:
+        topic.reclaim(model, job, held_out)
     return Trained(model, reader.encoder, plan, {"rows": len(examples), "held_out_rows": len(dev)}, scores)
 
 

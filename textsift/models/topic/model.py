@@ -30,7 +30,7 @@ class TopicOptions(Options):
     rank: int = Field(128, ge=0, description="k, the singular vectors kept")
     rank_weight: float = Field(0.7, ge=0, description="their length beside the vector's 1")
     class_weight: float = Field(1.5, ge=0, description="the same for a direction of the terms for each class")
-    bayes_weight: float | None = Field(None, ge=0, description="and for one by naive Bayes; 1.5 under 2,000 rows, or 0")
+    bayes_weight: float | None = Field(None, ge=0, description="and one by naive Bayes; 0.75 under 2,000 rows, or 0")
     learning: Literal["stream", "lms+ekf", "lms", "ekf"] = Field("stream", description="or the paper's two phases")
     epochs: int = Field(1, ge=1, description="passes that may add units")
     refinements: int = Field(2, ge=1, description="passes of the extended Kalman filter, after LMS")
