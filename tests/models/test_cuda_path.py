@@ -1,10 +1,8 @@
 """The CUDA path on a pretend GPU. The tests that take a `device` run it on a real one, where there is one."""
 
 from collections import Counter
-from dataclasses import replace
 
 import pytest
-import torch
 
 from tests.support.data import SMALL, examples
 from tests.support.pretend_gpu import CUDA, pretend_gpu

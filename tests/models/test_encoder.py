@@ -15,6 +15,7 @@ from textsift.models.bundle import Shelf
 from textsift.models.encoder import network
 from textsift.models.encoder.encoder import plan_batches
 from textsift.models.encoder.pretrained import DEFAULT_LAYERS, DEFAULT_NAME
+from textsift.models.encoder.tokenizer import General, Unigram, read_tokenizer
 
 TEXTS = ["free prize", "", "今天的比赛 was really nice, again and again! " * 9, "a", "the coach saw that goal 👍"]
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
@@ -36,7 +37,11 @@ def assert_matches_transformers(encoder, source, layers):
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_default_encoder_matches_transformers_alone_and_in_a_batch(device, shelf):
     shelf = shelf if device == "cpu" else Shelf(torch.device(device))
-    assert_matches_transformers(shelf.pretrained(DEFAULT_NAME, DEFAULT_LAYERS), DEFAULT_NAME, DEFAULT_LAYERS)
+    encoder = shelf.pretrained(DEFAULT_NAME, DEFAULT_LAYERS)
+    assert_matches_transformers(encoder, DEFAULT_NAME, DEFAULT_LAYERS)
+    if device == "cuda":
+        encoder.use("graphs")
+        assert_matches_transformers(encoder, DEFAULT_NAME, DEFAULT_LAYERS)
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta", "distilbert"])
@@ -55,6 +60,25 @@ def test_onnx_runtime_follows_torch_and_a_text_does_not_depend_on_its_batch(runt
     assert F.cosine_similarity(together.values, exact.encode(TEXTS).values).min() > least_cosine
     alone = torch.cat([fast.encode([text]).means for text in TEXTS])
     assert F.cosine_similarity(alone, together.means).min() > 0.999
+
+
+def test_several_threads_encode_as_one_does(shelf, encoder_folder, monkeypatch):
+    exact = shelf.pretrained(str(encoder_folder), 2)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    fast = copy.copy(exact)
+    fast.use("onnx")
+    torch.testing.assert_close(fast.encode(TEXTS * 4).values, exact.encode(TEXTS * 4).values, atol=1e-4, rtol=0)
+
+
+def test_sentencepiece_reads_the_default_vocabulary_as_tokenizers_does(shelf, tmp_path):
+    ours = shelf.pretrained(DEFAULT_NAME, DEFAULT_LAYERS).tokenizer
+    theirs = General(AutoTokenizer.from_pretrained(DEFAULT_NAME).backend_tokenizer, 512)
+    texts = [*TEXTS, "two\nlines,  ＷＩＤＥ café", "привет 👨‍👩‍👧 \U0001fae8\U0001fae8 ok", "word " * 600]
+    assert isinstance(ours, Unigram) and ours.ids(texts) == theirs.ids(texts)
+    assert ours.spans("free cash\nnow,发票") == theirs.spans("free cash\nnow,发票")
+    assert [len(ours.spans(text)) for text in texts] == [len(row) for row in ours.ids(texts)]
+    (tmp_path / "stored.json").write_bytes(ours.stored())
+    assert read_tokenizer(tmp_path / "stored.json", 512).ids(texts) == ours.ids(texts)
 
 
 def test_the_variable_length_path_hands_the_kernel_the_right_bounds(monkeypatch):

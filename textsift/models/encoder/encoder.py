@@ -1,10 +1,9 @@
 """Pieces of text in, token states out, in batches that keep to a token budget."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 
 import numpy as np
@@ -20,6 +19,9 @@ from textsift.models.text.normalise import Span
 
 # On a CPU a batch's activations should stay in cache; a GPU wants far more work for each launch.
 BATCH_TOKENS = {"cpu": 512, "cuda": 32_768}
+
+# The ids and the lengths of several batches, to the states of each.
+Runner = Callable[[Iterable[Tensor], Iterable[Tensor]], Iterable[Tensor]]
 
 
 def ranges(starts: Tensor, lengths: Tensor) -> Tensor:
@@ -72,10 +74,9 @@ class Encoder:
         self.device = device
         self.network = network.to(device, torch.float16) if device.type == "cuda" else network
         self.batch_tokens = BATCH_TOKENS[device.type]
-        self._run: Callable[[Tensor, Tensor], Tensor] = self.network
+        self._run: Runner = partial(map, self.network)
         self.runtime = "torch"
         self.tokenizer = tokenizer
-        self._pool: ThreadPoolExecutor | None = None
         self._streams = 1
 
     def use(self, runtime: str) -> None:
@@ -85,14 +86,12 @@ class Encoder:
             return
         self.runtime = runtime
         if runtime == "graphs":
-            self._run = GraphedBert(self.network)
+            self._run = partial(map, GraphedBert(self.network))
             return
         from textsift.models.encoder.onnx import OnnxBert
 
-        self._run = OnnxBert(self.network, int8=runtime == "int8")
-        # A batch for each thread is much faster than all threads on each small operator.
         self._streams = torch.get_num_threads()
-        self._pool = ThreadPoolExecutor(self._streams, "encode") if self._streams > 1 else None
+        self._run = OnnxBert(self.network, runtime == "int8", self._streams)
 
     @property
     def width(self) -> int:
@@ -118,7 +117,6 @@ class Encoder:
         for batch in plan_batches(tokens.lengths.tolist(), budget):
             lengths.append(tokens.lengths[batch])
             places.append(ranges(tokens.starts[batch], lengths[-1]))
-        each = self._pool.map if self._pool and len(places) > 1 else map
-        for some, encoded in zip(places, each(self._run, (tokens.values[p] for p in places), lengths), strict=True):
+        for some, encoded in zip(places, self._run((tokens.values[p] for p in places), lengths), strict=True):
             states.index_copy_(0, upload(some, self.device), encoded)
         return Packed(states, tokens.lengths)

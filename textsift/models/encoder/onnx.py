@@ -1,5 +1,7 @@
 """The same network on ONNX Runtime, which is faster on a CPU, and faster again with 8-bit weights."""
 
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -34,7 +36,7 @@ class _Graph:
         return name
 
     def product(self, x: str, linear: nn.Linear, floor: float | None = None) -> tuple[str, Any]:
-        """Also returns the bias, which the next operator adds for free. `floor` is a bound under x, if it has one."""
+        """Also returns the bias, for the next operator to add. `floor` is a bound under x, if it has one."""
         weight, bias = linear.weight.numpy().T, linear.bias.numpy()
         if not self._int8:
             return self.add("MatMul", x, weight), bias
@@ -59,48 +61,71 @@ class _Graph:
         return self.add("Mul", sums, scales), bias
 
     def residual(self, x: str, product: tuple[str, Any], norm: nn.LayerNorm) -> Any:
-        return self.fused("SkipLayerNormalization", product[0], x, norm.weight, norm.bias, product[1], epsilon=norm.eps)
+        total = self.add("Add", self.add("Add", *product), x)
+        return self.add("LayerNormalization", total, norm.weight, norm.bias, epsilon=norm.eps)
+
+    def attention(self, x: str, layer: Layer) -> Any:
+        """Only this sees padding. One gather both pads a head's rows and puts them in the order of the products."""
+        width = layer.mix.in_features
+        size = width // layer.heads
+        rows = self.add("Reshape", self.add("Add", *self.product(x, layer.qkv)), [-1, size])
+        q, k, v = (self.add("Gather", rows, index) for index in "qkv")
+        scores = self.add("Add", self.fused("FusedMatMul", q, k, transB=1, alpha=size**-0.5), "mask")
+        mixed = self.add("Reshape", self.add("MatMul", self.add("Softmax", scores), v), [-1, size])
+        return self.add("Reshape", self.add("Gather", mixed, "real"), [-1, width])
 
     def layer(self, x: str, layer: Layer) -> Any:
-        """x is [1, tokens, width]. Only the attention sees padding."""
-        width = layer.mix.in_features
-        qkv, bias = self.product(x, layer.qkv)
-        padded = self.add("Gather", self.add("Reshape", qkv, [-1, 3 * width]), "index")
-        q, k, v = self.add("Split", padded, outputs=3, axis=2)
-        mixed = self.fused("MultiHeadAttention", q, k, v, bias, "mask", num_heads=layer.heads)
-        packed = self.add("Gather", self.add("Reshape", mixed, [-1, width]), "real")
-        x = self.residual(x, self.product(packed, layer.mix), layer.mix_norm)
+        """x is [tokens, width]."""
+        x = self.residual(x, self.product(self.attention(x, layer), layer.mix), layer.mix_norm)
         inner = self.fused("BiasGelu", *self.product(x, layer.up))
         return self.residual(x, self.product(inner, layer.down, _GELU_FLOOR), layer.down_norm)
 
 
 class OnnxBert:
-    """Called as `Bert` is. The word table stays in torch, where only the rows that are used take up memory."""
+    """Gives each thread a batch of its own, which is much faster than all threads on each small operator.
 
-    def __init__(self, network: Bert, int8: bool) -> None:
-        self._network = network
+    The word table stays in torch, mapped from its file, so that the processes of a host share it.
+    """
+
+    def __init__(self, network: Bert, int8: bool, threads: int) -> None:
+        self._network, self._threads = network, threads
         graph, x = _Graph(int8), "x"
         for layer in network.layers:
             assert isinstance(layer, Layer)
             x = graph.layer(x, layer)
         value = helper.make_tensor_value_info
-        states: list[str | int] = [1, "tokens", network.shape.width]
+        states: list[str | int] = ["tokens", network.shape.width]
         inputs = [
             value("x", TensorProto.FLOAT, states),
-            value("index", TensorProto.INT64, ["texts", "longest"]),
-            value("mask", TensorProto.INT32, ["texts", "longest"]),
-            value("real", TensorProto.INT64, [1, "tokens"]),
+            *(value(index, TensorProto.INT64, ["texts", "heads", "longest"]) for index in "qkv"),
+            value("mask", TensorProto.FLOAT, ["texts", 1, 1, "longest"]),
+            value("real", TensorProto.INT64, ["tokens", "heads"]),
         ]
         body = helper.make_graph(graph.nodes, "bert", inputs, [value(x, TensorProto.FLOAT, states)], graph.constants)
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
+        # It would fuse the attention and the norms, whose fused kernels are slower on short texts than these parts.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.enable_mem_pattern = False  # it keeps a plan for every shape
         model = helper.make_model(body, opset_imports=opsets, ir_version=8).SerializeToString()
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
-    def __call__(self, ids: Tensor, lengths: Tensor) -> Tensor:
+    def __call__(self, ids: Iterable[Tensor], lengths: Iterable[Tensor]) -> list[Tensor]:
+        with ThreadPoolExecutor(self._threads) as pool:
+            return list((pool.map if self._threads > 1 else map)(self._run, map(self._inputs, ids, lengths)))
+
+    def _inputs(self, ids: Tensor, lengths: Tensor) -> dict[str, Any]:
         index, mask = padding(lengths)
-        x, real = self._network.embed(ids, places_of(lengths))[None], mask.flatten().nonzero().T
-        inputs = {"x": x, "index": index, "mask": mask.int(), "real": real}
-        return torch.from_numpy(self._session.run(None, {name: t.numpy() for name, t in inputs.items()})[0][0])
+        heads = self._network.shape.heads
+        queries = index[:, None] * 3 * heads + torch.arange(heads)[:, None]
+        inputs = {
+            "x": self._network.embed(ids, places_of(lengths)),
+            **{name: queries + i * heads for i, name in enumerate("qkv")},
+            "mask": torch.where(mask, 0.0, -torch.inf)[:, None, None],
+            "real": torch.arange(queries.numel()).view(queries.shape).transpose(1, 2)[mask],
+        }
+        return {name: tensor.numpy() for name, tensor in inputs.items()}
+
+    def _run(self, inputs: dict[str, Any]) -> Tensor:
+        return torch.from_numpy(self._session.run(None, inputs)[0])
