@@ -1,14 +1,17 @@
 """Measures a worker's memory over many distinct posts, and under a large backlog with its output stalled.
+Also times huge texts, and SIGTERM.
 
 python -m benchmarks.backlog [--posts 200000]
 """
 
 import argparse
+import json
 import random
 import string
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 from benchmarks.memory import resident_megabytes
 from benchmarks.tables import publish
@@ -34,11 +37,30 @@ def short_posts(count: int) -> list[dict[str, object]]:
     return [{"id": i, "text": text} for i, text in enumerate(texts)]
 
 
+def huge_texts() -> dict[str, str]:
+    draw = random.Random(0)
+    words = "we walked along the river and talked about our long summer by a quiet lake".split()
+    prose = " ".join(" ".join(draw.choices(words, k=10)) + "." for _ in range(1000))
+    return {"900,000 `!`": "!" * 900_000, "200,000 `哈`": "哈" * 200_000, "40,000 characters of words": prose[:40_000]}
+
+
+def seconds_to_judge(site: Site, worker: Any, text: str) -> float:
+    """From the broker's acknowledgement of it and two neighbours, to that of their three verdicts."""
+    before = worker.metric("textsift_verdicts_total")
+    producer = site.broker.producer()
+    for post in ("see you at lunch", text, "what a goal"):
+        producer.produce(site.posts, json.dumps({"text": post}, ensure_ascii=False), partition=0)
+    producer.flush()
+    started = time.monotonic()
+    until(lambda: worker.metric("textsift_verdicts_total") == before + 3, 120)
+    return time.monotonic() - started
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--posts", type=int, default=200_000)
     count = parser.parse_args().posts
-    rows = []
+    memory, times = [], []
     with tempfile.TemporaryDirectory() as folder:
         kafka = ApacheKafka(Path(folder)).start()
         site = Site(kafka, STARTERS, Path(folder))
@@ -48,7 +70,7 @@ def main() -> None:
 
             def note(when: str) -> None:
                 buffered = worker.metric("textsift_buffered_bytes") / 1e6
-                rows.append((when, round(resident_megabytes(worker.process.pid)), f"{buffered:.1f}"))
+                memory.append((when, round(resident_megabytes(worker.process.pid)), f"{buffered:.1f}"))
 
             def done() -> float:
                 time.sleep(1)
@@ -63,21 +85,28 @@ def main() -> None:
                 kafka.send(site.posts, posts[start : start + 50_000])
                 wait_for(min(start + 50_000, count))
                 note(f"after {int(done()):,} posts")
+            for name, text in huge_texts().items():
+                seconds = seconds_to_judge(site, worker, text)
+                times.append((f"{name} between two posts, until all three have verdicts", seconds))
             # With its output topic gone, the worker's writes are never acknowledged.
-            admin = kafka.admin()
+            admin, before = kafka.admin(), done()
             admin.delete_topics([site.verdicts])[site.verdicts].result(30)
             for _ in range(10):
                 kafka.send(site.posts, posts[:50_000])
             for turn in (1, 2):
                 time.sleep(_STALL_SECONDS)
-                note(f"500,000 waiting, output stalled for {turn * _STALL_SECONDS} s")
+                note(f"{10 * len(posts[:50_000]):,} waiting, output stalled for {turn * _STALL_SECONDS} s")
+            if done() != before:
+                raise SystemExit("the output was not stalled")
             started = time.monotonic()
-            code = worker.stop()
-            print(f"SIGTERM, with the output stalled: exit code {code} after {time.monotonic() - started:.1f} s")
+            if code := worker.stop():
+                raise SystemExit(f"the worker ended with {code}")
+            times.append(("SIGTERM with that backlog and the output stalled, until exit", time.monotonic() - started))
         finally:
             site.close()
             kafka.stop(crash=True)
-    publish("guarantees.md", "memory", ["", "resident, MB", "buffered input, MB"], rows)
+    publish("guarantees.md", "memory", ["", "resident, MB", "buffered input, MB"], memory)
+    publish("guarantees.md", "times", ["", "seconds"], [(name, f"{seconds:.1f}") for name, seconds in times])
 
 
 if __name__ == "__main__":
