@@ -59,13 +59,14 @@ def extras(race: Race, worker: Any, backlog: list[str], rest: list[str], seconds
     ]
     publish("speed.md", f"{device.type} stages", ["", *STAGES], [["µs a post", *(round(1e6 * s) for s in stages)]])
     tenth = race.time(rest[-len(backlog) // 10 :])[0]
-    short, long = (
-        race.time([" ".join(rest[-1 - i * n : -1 - (i + 1) * n : -1]) for i in range(4)])[0] for n in (10, 100)
-    )
+    # The same posts each time, so that only their joining differs.
+    some = rest[-400 - len(backlog) // 10 :][:400]
+    each = [race.time([" ".join(some[i : i + n]) for i in range(0, 400, n)])[0] * n for n in (1, 10, 100)]
     rows = [
         ("from start to ready", f"{race.ready_seconds:.1f} s"),
         ("ten times the backlog", f"{seconds / tenth:.1f} times the time"),
-        ("ten times the text length", f"{long / short:.1f} times the time"),
+        ("ten times the text length: from 1 post to 10 joined", f"{each[1] / each[0]:.1f} times the time"),
+        ("ten times the text length: from 10 to 100", f"{each[2] / each[1]:.1f} times the time"),
         (
             "the same backlog again, from the cache of repeated texts",
             f"{len(backlog) / race.time(backlog)[0]:,.0f} verdicts/s",

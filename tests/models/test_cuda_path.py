@@ -7,6 +7,7 @@ import pytest
 from tests.support.data import SMALL, examples
 from tests.support.pretend_gpu import CUDA, pretend_gpu
 from textsift.models.bundle import Shelf
+from textsift.models.encoder import graphs
 from textsift.models.engine import Engine, Request
 from textsift.models.policy import DEFAULT_POLICY
 
@@ -45,3 +46,13 @@ def test_the_host_waits_only_for_the_search_and_for_one_copy_back(bundles, monke
     waits = Counter(gpu.waits)
     assert 1 <= waits.pop("nonzero") <= engine.bundles["labels"].model.options.most_labels
     assert waits == {"cpu": 1}
+
+
+def test_a_gpu_that_cannot_record_graphs_serves_without(bundles, monkeypatch, caplog):
+    def refuse(work, device):
+        raise RuntimeError("operation not permitted when stream is capturing")
+
+    with pretend_gpu(monkeypatch):
+        monkeypatch.setattr(graphs, "record", refuse)
+        (judgement,) = engine_on(Shelf(CUDA, runtime="int8"), bundles).classify([Request("claim free prize", bundles)])
+    assert judgement.action == "block" and "without CUDA graphs" in caplog.text

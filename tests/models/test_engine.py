@@ -105,6 +105,13 @@ def test_a_sentence_among_many_is_found_and_is_the_reason(engine, model, label, 
     assert len(before) <= found.results[model]["reasons"][label][0]["start"] < len(before + hidden)
 
 
+def test_each_of_a_texts_labels_has_reasons_of_its_own(engine):
+    texts = ["goal striker referee today pasta garlic oven", "laptop chip server again"]
+    both, one = (j.results["labels"]["reasons"] for j in engine.classify([Request(t, ["labels"], True) for t in texts]))
+    assert (set(both), set(one)) == ({"sports", "food"}, {"tech"})
+    assert both["sports"] != both["food"]
+
+
 @pytest.mark.parametrize(
     ("model", "label", "words"),
     [

@@ -122,6 +122,16 @@ def test_ngrams_tell_labels_apart_that_the_encoder_cannot(trained):
     assert accuracy()["accuracy"] > 0.95 > 0.7 > accuracy(ngrams=0)["accuracy"]
 
 
+def test_sentences_are_read_alone_only_by_a_model_that_knows_texts_with_no_label():
+    def settled(rows, **options):
+        return labels.settle(Plan("labels", options=options).model_options(), prepared(rows), rows).sentences
+
+    some, labelled = examples("labels"), examples("topic")
+    assert (settled(some), settled(labelled), settled(labelled, sentences=True)) == (True, False, True)
+    with pytest.raises(UsageError, match="a passage of 1"):
+        settled(some, sentences=True, passage=3)
+
+
 def test_a_spam_model_doubts_parts_more_if_its_ham_has_footers_like_spam(trained):
     posts = examples("spam", 600)
     ham, spam = ([e.text for e in posts if e.labels == (label,)] for label in ("ham", "spam"))

@@ -24,7 +24,7 @@ class Options(BaseModel):
     """A model's settings, for its shape and its training. A bundle stores every one."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
-    # How a bundle works that was written before these options existed.
+    # What a bundle means that does not name these options.
     when_absent: ClassVar[Mapping[str, object]] = {}
 
     @property

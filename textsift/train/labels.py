@@ -33,7 +33,13 @@ def settle(options: LabelsOptions, texts: Sequence[str], examples: Sequence[Exam
     long = np.mean([len(text.encode()) for text in texts]) > 500
     epochs = options.epochs or int(np.clip(round(2400 * _BATCH / len(texts)), 4, 20))
     noise = 2 if epochs > 6 else 1  # more passes over the same rows need more of it against overfitting
-    passage = options.passage or int(min(np.percentile([len(chunks(text)) for text in texts], 85), 12))
+    if options.sentences and (options.passage > 1 or not options.reads_encoder):
+        raise UsageError("--set sentences=true needs the pretrained reader, and a passage of 1")
+    usual = int(min(np.percentile([len(chunks(text)) for text in texts], 85), 12))
+    passage = options.passage or (1 if options.sentences else usual)
+    always = all(example.labels for example in examples)
+    # A model that has never seen a text with no label would give one to every idle sentence.
+    sentences = options.reads_encoder and passage == 1 and not always
     settled = {
         "epochs": epochs,
         "rate": options.rate or 0.001 * noise,
@@ -41,9 +47,9 @@ def settle(options: LabelsOptions, texts: Sequence[str], examples: Sequence[Exam
         "heads": options.heads or (10 if long else 5),
         "words": 0 if options.reads_encoder else options.words or (400 if long else 120),
         "passage": passage,
-        "sentences": options.reads_encoder and passage == 1 and options.sentences is not False,
+        "sentences": sentences if options.sentences is None else options.sentences,
         "most_labels": options.most_labels or max(len(example.labels) for example in examples),
-        "at_least_one": all(e.labels for e in examples) if options.at_least_one is None else options.at_least_one,
+        "at_least_one": always if options.at_least_one is None else options.at_least_one,
     }
     return options.model_copy(update=settled)
 

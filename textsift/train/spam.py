@@ -65,7 +65,9 @@ def _views(model: SpamModel, job: Job) -> _Views:
     parts = count + (classes[count:] == 0).nonzero()[:, 0]
     parts = parts[torch.randperm(len(parts))[: _PARTS * count]].sort().values
     rows = torch.cat([torch.arange(count), parts])
-    views = _Views([seen.texts[row] for row in rows.tolist()], seen.vectors[rows], classes[rows], weights[rows])
+    views = _Views(
+        [seen.texts[row] for row in rows.tolist()], seen.table[seen.rows[rows]], classes[rows], weights[rows]
+    )
     return _with_mixtures(views) if model.hunts else views
 
 

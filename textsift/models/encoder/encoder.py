@@ -1,5 +1,6 @@
 """Pieces of text in, token states out, in batches that keep to a token budget."""
 
+import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from textsift.models.encoder.network import Bert
 from textsift.models.encoder.pretrained import fingerprint
 from textsift.models.encoder.tokenizer import Tokenizer
 from textsift.models.text.normalise import Span
+
+log = logging.getLogger(__name__)
 
 # On a CPU a batch's activations should stay in cache; a GPU wants far more work for each launch.
 BATCH_TOKENS = {"cpu": 512, "cuda": 32_768}
@@ -84,14 +87,18 @@ class Encoder:
         runtime = "graphs" if self.device.type == "cuda" and runtime != "torch" else runtime
         if runtime in ("torch", self.runtime):
             return
-        self.runtime = runtime
         if runtime == "graphs":
-            self._run = partial(map, GraphedBert(self.network))
-            return
-        from textsift.models.encoder.onnx import OnnxBert
+            try:
+                self._run = partial(map, GraphedBert(self.network))
+            except RuntimeError as error:
+                log.warning("going on without CUDA graphs: %s", str(error).partition("\n")[0])
+                return
+        else:
+            from textsift.models.encoder.onnx import OnnxBert
 
-        self._streams = torch.get_num_threads()
-        self._run = OnnxBert(self.network, runtime == "int8", self._streams)
+            self._streams = torch.get_num_threads()
+            self._run = OnnxBert(self.network, runtime == "int8", self._streams)
+        self.runtime = runtime
 
     @property
     def width(self) -> int:

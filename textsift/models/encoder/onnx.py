@@ -1,5 +1,6 @@
 """The same network on ONNX Runtime, which is faster on a CPU, and faster again with 8-bit weights."""
 
+import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -112,8 +113,11 @@ class OnnxBert:
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
     def __call__(self, ids: Iterable[Tensor], lengths: Iterable[Tensor]) -> list[Tensor]:
+        inputs = map(self._inputs, ids, lengths)
+        if self._threads == 1 or not threading.main_thread().is_alive():  # a pool takes no work after that has ended
+            return list(map(self._run, inputs))
         with ThreadPoolExecutor(self._threads) as pool:
-            return list((pool.map if self._threads > 1 else map)(self._run, map(self._inputs, ids, lengths)))
+            return list(pool.map(self._run, inputs))
 
     def _inputs(self, ids: Tensor, lengths: Tensor) -> dict[str, Any]:
         index, mask = padding(lengths)

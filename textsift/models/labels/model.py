@@ -40,7 +40,7 @@ class LabelsOptions(Options):
     positions: Placement = Field("inside", description="sinusoids inside attention, learned ones there, or outside")
     words: int = Field(0, ge=0, lt=MOST_TOKENS, description="read from scratch; 0 for 400 of long texts, 120 of short")
     passage: int = Field(0, ge=0, description="chunks read together; 0 for as many as most training rows have")
-    sentences: bool | None = Field(None, description="whether a long text's are also read alone; so if `passage` is 1")
+    sentences: bool | None = Field(None, description="whether those of a long text are also read alone")
     ngrams: int = Field(100_000, ge=0, description="the most kept for the linear model; 0 for the decoder alone")
     beam: int = Field(4, ge=1)
     decision: Literal["thresholds", "sequence"] = Field("thresholds", description="or the search's best sequence")
@@ -207,12 +207,17 @@ class LabelsModel(NgramModel):
     @torch.no_grad()
     def weigh(self, batch: Batch, labels: Sequence[int], encoder: Encoder | None) -> list[Floats]:
         """Cross-attention, averaged over heads and layers, at the step that writes the label."""
+        copies: dict[str, list[int]] = {}  # a text comes once for each of its labels, and is searched once
+        for row, text in enumerate(batch.texts):
+            copies.setdefault(text, []).append(row)
+        groups = list(copies.values())
         result = [np.zeros(len(text), np.float32) for text in batch.texts]
-        for look in self._looks(batch):
-            for row, weights in zip(
-                look.rows.tolist(), self._attended(look, torch.tensor(labels)[look.rows], encoder), strict=True
-            ):
-                np.maximum(result[row], weights, out=result[row])
+        for look in self._looks(batch.take([rows[0] for rows in groups])):
+            for turn in range(max(map(len, groups))):
+                rows = [groups[i][turn % len(groups[i])] for i in look.rows.tolist()]
+                attended = self._attended(look, torch.tensor(labels)[rows], encoder)
+                for row, weights in zip(rows, attended, strict=True):
+                    np.maximum(result[row], weights, out=result[row])
         return result
 
     def _attended(self, look: Look, labels: Tensor, encoder: Encoder | None) -> list[Floats]:

@@ -63,8 +63,13 @@ class Views:
 
     texts: list[str]
     starts: list[int]  # in the whole text
-    vectors: Tensor  # [views, inputs]
     owners: Tensor  # [views]
+    table: Tensor  # [vectors, inputs], the last of them the zeros that all sentences share
+    rows: Tensor  # [views] in the table
+
+    @property
+    def vectors(self) -> Tensor:
+        return self.table[upload(self.rows, self.table.device)]
 
 
 class SpamModel(NgramModel):
@@ -120,15 +125,14 @@ class SpamModel(NgramModel):
             spans += [(owner, *span) for owner, row in enumerate(batch.spans) if len(row) > 1 for span in row]
             rows = upload((batch.counts[batch.owners] > 1).nonzero()[:, 0], self.device)
             vectors.append(self.standardised(batch.states.means[rows]))
+        table = torch.cat([*vectors, torch.zeros_like(vectors[0][:1])])
         if self.hunts and self.options.ngrams:
-            runs = [(owner, *span) for owner, text in enumerate(batch.texts) for span in _sentence_runs(text)]
-            spans += runs
-            vectors.append(vectors[0].new_zeros(len(runs), vectors[0].shape[1]))
+            spans += [(owner, *span) for owner, text in enumerate(batch.texts) for span in _sentence_runs(text)]
         texts = [batch.texts[owner][start:end] for owner, start, end in spans]
         kept = [i for i, text in enumerate(texts) if i < len(batch) or _has_words(text)]
         owners, starts, _ = zip(*(spans[i] for i in kept), strict=True)
-        inputs = torch.cat(vectors)[upload(torch.tensor(kept), self.device)]
-        return Views([texts[i] for i in kept], list(starts), inputs, torch.tensor(owners))
+        rows_of_table = torch.tensor(kept).clamp(max=len(table) - 1)
+        return Views([texts[i] for i in kept], list(starts), torch.tensor(owners), table, rows_of_table)
 
     def _pooled(self, logits: Tensor, owners: Tensor, batch: Batch) -> Tensor:
         if len(logits) == len(batch):
