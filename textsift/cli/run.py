@@ -1,3 +1,4 @@
+import gc
 import signal
 import sys
 import threading
@@ -99,4 +100,9 @@ def _work(
     health = Health(settings.worker.stall_seconds)
     if supervisor:
         report(supervisor, lambda: (health.why_unhealthy(), health.why_unready()))
-    serve(settings, health, started=lambda: _on_stop(health.stopping.set), http=supervisor is None, reloads=reloads)
+
+    def started() -> None:
+        _on_stop(health.stopping.set)
+        gc.freeze()  # or each full collection would walk all of torch's objects, and stall the posts in flight
+
+    serve(settings, health, started=started, http=supervisor is None, reloads=reloads)

@@ -21,7 +21,7 @@ from textsift.models.text.normalise import Span
 log = logging.getLogger(__name__)
 
 # On a CPU a batch's activations should stay in cache; a GPU wants far more work for each launch.
-BATCH_TOKENS = {"cpu": 512, "cuda": 32_768}
+BATCH_TOKENS = {"cpu": 256, "cuda": 32_768}
 
 # The ids and the lengths of several batches, to the states of each.
 Runner = Callable[[Iterable[Tensor], Iterable[Tensor]], Iterable[Tensor]]

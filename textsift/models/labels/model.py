@@ -21,14 +21,14 @@ from textsift.models.labels.attention import Placement, Positions
 from textsift.models.labels.decoder import Decoder, Memory
 from textsift.models.labels.passages import MOST_TOKENS, Passages, hidden_sentences, joined, touching
 from textsift.models.labels.readers import GruReader, StateReader, TransformerReader
-from textsift.models.labels.search import Found, beam_search
+from textsift.models.labels.search import NEGLIGIBLE, Found, beam_search
 from textsift.models.lexicon import NgramModel
 from textsift.models.model import Flags, Options, Prediction
 from textsift.models.text.normalise import Span
 from textsift.models.text.words import word_spans
 
 START_WORD, UNKNOWN_WORD = 0, 1
-_SEARCH_TOKENS = {"cpu": 4096, "cuda": 65_536}
+_SEARCH_TOKENS = {"cpu": 2048, "cuda": 65_536}
 _SUSPICIOUS = -4.0  # the logit from which a chunk's sentences are read again, each alone
 
 
@@ -43,6 +43,7 @@ class LabelsOptions(Options):
     sentences: bool | None = Field(None, description="whether those of a long text are also read alone")
     ngrams: int = Field(100_000, ge=0, description="the most kept for the linear model; 0 for the decoder alone")
     beam: int = Field(4, ge=1)
+    floor: float = Field(0.01, ge=0, lt=1, description="a sequence less likely than this is not continued")
     decision: Literal["thresholds", "sequence"] = Field("thresholds", description="or the search's best sequence")
     most_labels: int = Field(0, ge=0, description="in one sequence; 0 for the most of any training row")
     at_least_one: bool | None = Field(None, description="label for each text; by default, if each training row has")
@@ -50,7 +51,7 @@ class LabelsOptions(Options):
     rate: float = Field(0.0, ge=0, description="Adam's; 0 for 0.001, or twice that with more than 6 epochs")
     schedule: Literal["cycle", "decay"] = Field("cycle", description="up then down, or times 0.9 each epoch")
     dropout: float | None = Field(None, ge=0, lt=1, description="by default 0.1, or twice that likewise")
-    when_absent = {"sentences": False, "ngrams": 0}  # noqa: RUF012
+    when_absent = {"sentences": False, "ngrams": 0, "floor": NEGLIGIBLE}  # noqa: RUF012
 
     @property
     def reads_encoder(self) -> bool:
@@ -62,6 +63,7 @@ PAPER = {
     "width": 300,
     "heads": 0,
     "ngrams": 0,
+    "floor": NEGLIGIBLE,
     "decision": "sequence",
     "epochs": 20,
     "rate": 3e-4,
@@ -141,11 +143,12 @@ class LabelsModel(NgramModel):
             rows = torch.tensor(group)
             yield upload(rows, self.device), self.remember(passages.take(rows))
 
+    @torch.inference_mode()
     def _search(self, passages: Packed) -> Found:
-        size = (len(passages.lengths), len(self.labels))
+        o, size = self.options, (len(passages.lengths), len(self.labels))
         found = Found(torch.zeros(size, dtype=torch.bool, device=self.device), torch.zeros(size, device=self.device))
         for rows, memory in self._groups(passages):
-            part = beam_search(self.decoder.step, memory, size[1], self.options.beam, self.options.most_labels)
+            part = beam_search(self.decoder.step, memory, size[1], o.beam, o.most_labels, o.floor)
             found.best[rows], found.marginals[rows] = part.best, part.marginals
         return found
 
