@@ -3,6 +3,7 @@ import random
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ parser = argparse.ArgumentParser(description="Measure speed from Kafka to Kafka,
 parser.add_argument("corpora", type=Path)
 parser.add_argument("--device", default="auto")
 parser.add_argument("--posts", type=int, default=2000, help="in the backlog that each contender works off")
+parser.add_argument("--rounds", type=int, default=3, help="turns for each contender; its median counts")
 parser.add_argument("--workers", type=int, default=cores())
 parser.add_argument("--rate", type=float, help="posts a second, for latency (default: a fifth of each one's capacity)")
 parser.add_argument("--cache", type=Path, help="keeps the float32 encoder's output here, for the next run")
@@ -41,15 +43,18 @@ def distinct_posts() -> list[str]:
     return distinct
 
 
-def ceiling(texts: list[str]) -> tuple[float, float]:
+def ceiling(texts: list[str]) -> tuple[list[float], float]:
     """Our encoder's posts a second on tokens prepared in advance, and the posts' mean tokens."""
     encoder = Shelf(device, runtime=WorkerSettings().runtime).open("starter:spam").encoder
     assert encoder
     tokens = encoder.tokenize([normalise(text) for text in texts])
     encoder.encode(texts[:64])
-    started = time.perf_counter()
-    encoder.encode_tokens(tokens).values[-1].cpu()
-    return len(texts) / (time.perf_counter() - started), float(tokens.lengths.float().mean())
+    speeds = []
+    for _ in range(arguments.rounds):
+        started = time.perf_counter()
+        encoder.encode_tokens(tokens).values[-1].cpu()
+        speeds.append(len(texts) / (time.perf_counter() - started))
+    return speeds, float(tokens.lengths.float().mean())
 
 
 def extras(race: Race, worker: Any, backlog: list[str], rest: list[str], seconds: float) -> None:
@@ -84,32 +89,40 @@ def races() -> None:
         "textsift": ("textsift", 1),
         f"textsift --workers {arguments.workers}": ("textsift", arguments.workers),
     }
-    rows: list[Any] = []
-    speeds = []
+    turns: dict[str, list[float]] = {name: [] for name in contenders}
+    rest_of_row: dict[str, list[Any]] = {}
     with tempfile.TemporaryDirectory() as folder:
         kafka = ApacheKafka(Path(folder)).start()
         try:
-            for name, (contender, workers) in contenders.items():
+            # In turns, so that a machine whose speed drifts favours none.
+            for name, (contender, workers) in [*contenders.items()] * arguments.rounds:
                 race = Race(kafka, Path(folder), 2 * arguments.workers)
                 with race.running(contender, str(device), workers) as worker:
                     seconds = race.time(backlog)[0]
-                    speeds.append(len(backlog) / seconds)
-                    rate = arguments.rate or speeds[-1] / 5
-                    if name == "textsift":
+                    turns[name].append(len(backlog) / seconds)
+                    if len(turns[name]) < arguments.rounds:
+                        continue
+                    rate = arguments.rate or median(turns[name]) / 5
+                    if name == "textsift":  # first, so that its stage times are those of the backlog
                         extras(race, worker, backlog, rest, seconds)
                     waits = np.percentile(race.time(rest[: int(10 * rate)], rate)[1], [50, 99]) * 1000
-                    rows.append(
-                        (name, speeds[-1], round(rate), *(round(wait) for wait in waits), race.peak_megabytes())
-                    )
+                    rest_of_row[name] = [round(rate), *(round(wait) for wait in waits), race.peak_megabytes()]
         finally:
             kafka.stop(crash=True)
-    most, tokens = ceiling(backlog)
-    rows.append((f"ceiling: the encoder alone, {tokens:.0f} tokens a post", most, "", "", "", ""))
+    ceilings, tokens = ceiling(backlog)
+    turns[f"ceiling: the encoder alone, {tokens:.0f} tokens a post"] = ceilings
     table = [
-        (name, round(speed), *(f"{speed / other:.2f}" for other in speeds[:2]), *more) for name, speed, *more in rows
+        (
+            name,
+            round(median(speeds)),
+            f"{min(speeds):,.0f} to {max(speeds):,.0f}",
+            *(f"{median(speeds) / median(turns[other]):.2f}" for other in ("plain loop", "tuned peer")),
+            *rest_of_row.get(name, [""] * 4),
+        )
+        for name, speeds in turns.items()
     ]
-    headings = ["", "verdicts/s", "× plain", "× peer", "latency at, /s", "p50, ms", "p99, ms", "peak MB a process"]
-    publish("speed.md", f"{device.type} race", headings, table)
+    headings = ["verdicts/s", "range", "× plain", "× peer", "latency at, /s", "p50, ms", "p99, ms", "peak MB a process"]
+    publish("speed.md", f"{device.type} race", ["", *headings], table)
 
 
 if "race" in arguments.only:

@@ -50,14 +50,12 @@ class _Graph:
                 "Max", self.add("ReduceMax", x, axes=[-1]), self.add("Neg", self.add("ReduceMin", x, axes=[-1]))
             )
             levels, zero = 127, np.uint8(128)
-        else:  # measured from the floor, x has no sign, which frees a bit
-            x, bias = (
-                self.add("Sub", x, np.float32(floor)),
-                bias + np.float32(floor) * steps * rounded.sum(0, np.float32),
-            )
-            reach, levels, zero = self.add("ReduceMax", x, axes=[-1]), 255, np.uint8(0)
+        else:  # x is hardly ever negative, so nearly all levels can go to the other side
+            levels, zero = 239, np.uint8(16)
+            reach = self.add("Max", self.add("ReduceMax", x, axes=[-1]), np.float32(-floor * levels / int(zero)))
         scales = self.add("Div", self.add("Max", reach, np.float32(1e-6)), np.float32(levels))
-        small = self.add("QuantizeLinear", self.add("Div", x, scales), np.float32(1), zero)
+        flat = self.add("Reshape", scales, [-1])
+        small = self.add("QuantizeLinear", x, flat, self.add("Expand", zero, self.add("Shape", flat)), axis=0)
         sums = self.fused("MatMulIntegerToFloat", small, rounded, np.float32(1), steps, zero)
         return self.add("Mul", sums, scales), bias
 
