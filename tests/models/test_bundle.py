@@ -23,9 +23,10 @@ def edit(folder, change):
     (folder / "manifest.json").write_text(json.dumps(manifest))
 
 
-def test_bundles_of_format_1_give_the_verdicts_that_they_gave():
-    """Never rebuild this fixture: it stands for what users have stored."""
-    stored = json.loads((FORMAT_1 / "verdicts.json").read_text(encoding="utf-8"))
+@pytest.mark.parametrize("file", ["verdicts.json", "full-verdicts.json"])
+def test_bundles_of_format_1_give_the_verdicts_that_they_gave(file):
+    """Never rebuild these fixtures: they stand for what users have stored. Only the `full` ones name every option."""
+    stored = json.loads((FORMAT_1 / file).read_text(encoding="utf-8"))
     models = {name: FORMAT_1 / name for name in stored[0]["results"]}
     verdicts = Classifier(models, device="cpu", encoder=FORMAT_1 / "encoder").classify([row["text"] for row in stored])
     for verdict, row in zip(verdicts, stored, strict=True):

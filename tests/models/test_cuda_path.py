@@ -10,6 +10,10 @@ from textsift.models.bundle import Shelf
 from textsift.models.encoder import graphs
 from textsift.models.engine import Engine, Request
 from textsift.models.policy import DEFAULT_POLICY
+from textsift.train import job
+from textsift.train.evaluation import predict
+from textsift.train.reading import Reader
+from textsift.train.training import Plan, train
 
 POSTS = [example.text for kind in SMALL for example in examples(kind, 8, seed=1)]
 
@@ -56,3 +60,16 @@ def test_a_gpu_that_cannot_record_graphs_serves_without(bundles, monkeypatch, ca
         monkeypatch.setattr(graphs, "record", refuse)
         (judgement,) = engine_on(Shelf(CUDA, runtime="int8"), bundles).classify([Request("claim free prize", bundles)])
     assert judgement.action == "block" and "without CUDA graphs" in caplog.text
+
+
+@pytest.mark.parametrize("kind", SMALL)
+def test_what_is_trained_there_serves_on_a_cpu(kind, encoder_folder, shelf, tmp_path, monkeypatch):
+    monkeypatch.setattr(job, "_FEWEST_STEPS", 20)
+    plan = Plan(kind, options=SMALL[kind] | {"epochs": 2}, encoder=str(encoder_folder))
+    with pretend_gpu(monkeypatch):
+        trained = train(plan, examples(kind, 80), Shelf(CUDA))
+        trained.save(tmp_path / "b", [])
+        expected = predict(trained.model, Reader(trained.encoder), examples(kind, 8, seed=1)).scores
+    bundle = shelf.open(tmp_path / "b")
+    served = predict(bundle.model, Reader(bundle.encoder), examples(kind, 8, seed=1)).scores
+    assert served == pytest.approx(expected, abs=0.02)
