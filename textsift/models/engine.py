@@ -142,11 +142,12 @@ class Engine:
             taken: dict[tuple[Encoder, tuple[int, ...]], Packed] = {}
             batches = {}
             for name in texts:
-                batches[name] = Batch(texts[name], spans[name])
                 if encoder := self.bundles[name].encoder:
                     key = (encoder, tuple(places[name]))
                     taken[key] = taken.get(key) or states[encoder].take(torch.tensor(places[name]))
                     batches[name] = Batch(texts[name], spans[name], taken[key], encoder.encode)
+                else:
+                    batches[name] = Batch(texts[name], spans[name])
         return batches
 
     def _predictions(self, batches: Mapping[str, Batch]) -> dict[str, Prediction]:

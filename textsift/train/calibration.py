@@ -1,6 +1,7 @@
 """Makes scores into probabilities, and picks thresholds, from rows that the model was not trained on."""
 
 import logging
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -20,6 +21,18 @@ _SHARED_PULL, _OWN_PULL = 1.0, 10.0
 _USUAL_BLEND = (0.6, 2.0, 0.0)
 
 
+def _minimise(loss: Callable[[], Tensor], parameters: list[Tensor]) -> None:
+    optimiser = torch.optim.LBFGS(parameters, max_iter=100, line_search_fn="strong_wolfe")
+
+    def step() -> Tensor:
+        optimiser.zero_grad()
+        total = loss()
+        total.backward()
+        return total
+
+    optimiser.step(step)
+
+
 def calibrate(model: Model, logits: Tensor, truth: Flags, judged: Flags, weights: Tensor) -> None:
     """A temperature; for spam also a shift for each label; and for many labels Platt scaling of each."""
     logits, targets = logits.cpu().double(), torch.from_numpy(truth).double()
@@ -32,7 +45,6 @@ def calibrate(model: Model, logits: Tensor, truth: Flags, judged: Flags, weights
         return usual * (shared + own * (model.kind == "labels")).exp(), shifts * (model.kind != "topic")
 
     def loss() -> Tensor:
-        optimiser.zero_grad()
         scale, shift = fitted()
         if model.kind == "labels":
             each = F.binary_cross_entropy_with_logits(logits * scale + shift, targets, reduction="none")
@@ -40,12 +52,9 @@ def calibrate(model: Model, logits: Tensor, truth: Flags, judged: Flags, weights
         else:
             losses = F.cross_entropy(logits * scale + shift, targets, reduction="none")
         total = losses @ weights.double() + _SHARED_PULL * shared.square().sum()
-        total = total + _OWN_PULL * (own.square().sum() + shifts.square().sum())
-        total.backward()
-        return total
+        return total + _OWN_PULL * (own.square().sum() + shifts.square().sum())
 
-    optimiser = torch.optim.LBFGS([shared, own, shifts], max_iter=100, line_search_fn="strong_wolfe")
-    optimiser.step(loss)
+    _minimise(loss, [shared, own, shifts])
     model.scale, model.shift = (part.detach().float().to(model.device) for part in fitted())
 
 
@@ -57,16 +66,12 @@ def blend(decoded: Tensor, margins: Tensor, truth: Flags, judged: Flags, weights
     fitted = usual.clone().requires_grad_()
 
     def loss() -> Tensor:
-        optimiser.zero_grad()
         total = F.binary_cross_entropy_with_logits(
             inputs @ fitted, torch.from_numpy(truth).double(), counted, reduction="sum"
         )
-        total = total + _SHARED_PULL * (fitted - usual).square().sum()
-        total.backward()
-        return total
+        return total + _SHARED_PULL * (fitted - usual).square().sum()
 
-    optimiser = torch.optim.LBFGS([fitted], max_iter=100, line_search_fn="strong_wolfe")
-    optimiser.step(loss)
+    _minimise(loss, [fitted])
     return fitted.detach().float().clamp(torch.tensor([0.0, 0.0, -torch.inf])).to(decoded.device)
 
 

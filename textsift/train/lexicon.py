@@ -55,6 +55,4 @@ def commonest_ngrams(texts: Sequence[str], most: int) -> Lexicon:
 
 def all_bags(model: NgramModel, texts: Sequence[str]) -> Bags:
     parts = [model.bags(texts[start : start + _SLICE]) for start in range(0, len(texts), _SLICE)]
-    lengths = torch.cat([part.columns.lengths for part in parts])
-    columns, values = torch.cat([p.columns.values for p in parts]), torch.cat([p.values.values for p in parts])
-    return Bags(Packed(columns, lengths), Packed(values, lengths))
+    return Bags(Packed.joined([part.columns for part in parts]), Packed.joined([part.values for part in parts]))

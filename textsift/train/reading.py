@@ -39,8 +39,7 @@ class Reader:
                 if pooled
                 else Packed(part.values.half(), part.lengths)
             )
-        states = Packed(torch.cat([p.values for p in parts]), torch.cat([p.lengths for p in parts]))
-        return Batch(texts, spans, states, encode)
+        return Batch(texts, spans, Packed.joined(parts), encode)
 
 
 def slices(batch: Batch) -> Iterator[Batch]:

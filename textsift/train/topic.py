@@ -19,7 +19,7 @@ from textsift.models.batch import Batch, Floats
 from textsift.models.text.ngrams import Ints
 from textsift.models.topic.kalman import DecoupledFilter
 from textsift.models.topic.model import TopicModel, TopicOptions
-from textsift.models.topic.network import Network
+from textsift.models.topic.network import Doubles, Network
 from textsift.models.topic.ran import Ran
 from textsift.models.topic.terms import count_terms, terms_of
 from textsift.train.examples import Example
@@ -66,7 +66,7 @@ def build(options: TopicOptions, job: Job) -> TopicModel:
     rank = min(options.rank, *frequent.shape)
     singular = randomized_svd(frequent, rank, random_state=_seed())[2].T if rank else np.zeros((0, 0))
     model.singular = torch.tensor(singular * options.rank_weight).float().contiguous()
-    model.directions = torch.from_numpy(_directions(terms, job, options))
+    model.directions = torch.from_numpy(_directions(terms, job.classes.numpy(), model))
     return model.to(job.device)
 
 
@@ -74,9 +74,9 @@ def _seed() -> int:
     return int(torch.randint(1 << 30, ()))
 
 
-def _directions(terms: csr_array, job: Job, options: TopicOptions) -> Floats:
+def _directions(terms: csr_array, classes: Ints, model: TopicModel) -> Floats:
     """[terms, directions] They keep what rare terms say of the class, which the SVD drops."""
-    targets = np.eye(len(job.labels))[job.classes.numpy()]
+    options, targets = model.options, np.eye(len(model.labels))[classes]
     found = [np.zeros((terms.shape[1], 0))]
     if options.class_weight and terms.shape[1]:
         found.append(Ridge().fit(terms, targets).coef_.T * options.class_weight)
@@ -85,7 +85,7 @@ def _directions(terms: csr_array, job: Job, options: TopicOptions) -> Floats:
     return np.ascontiguousarray(np.hstack(found), np.float32)
 
 
-def _complement_bayes(terms: csr_array, targets: Floats) -> Floats:
+def _complement_bayes(terms: csr_array, targets: Doubles) -> Doubles:
     """How rare each term is outside each class (Rennie et al. 2003), scaled so that a text's answer is about 1 long."""
     outside = terms.T @ (1 - targets) + _SMOOTHING
     weights = -np.log(outside / outside.sum(0))
@@ -100,11 +100,10 @@ def features_of(model: TopicModel, batch: Batch) -> Floats:
 def _training_features(model: TopicModel, job: Job) -> Floats:
     """With each row's class directions fitted on other rows, or the network would trust them far too much."""
     features = features_of(model, job.batch)
-    if classes := model.directions.shape[1]:
-        terms = model.term_weights(job.batch.texts)
+    if count := model.directions.shape[1]:
+        terms, classes = model.term_weights(job.batch.texts), job.classes.numpy()
         for others, rows in KFold(min(8, len(features)), shuffle=True, random_state=_seed()).split(features):
-            rest = Job([job.examples[row] for row in others], job.batch, job.labels, job.device)
-            features[rows, -classes:] = terms[rows] @ _directions(terms[others], rest, model.options)
+            features[rows, -count:] = terms[rows] @ _directions(terms[others], classes[others], model)
     return features
 
 
@@ -193,7 +192,7 @@ def reclaim(model: TopicModel, job: Job, held_out: Job) -> None:
     """
     if len(job.examples) < _SMALL_FILE and model.directions.numel():
         terms = model.term_weights([*job.batch.texts, *held_out.batch.texts])
-        both = Job([*job.examples, *held_out.examples], job.batch, job.labels, job.device)
-        model.directions = torch.from_numpy(_directions(terms, both, model.options)).to(job.device)
+        classes = torch.cat([job.classes, held_out.classes]).numpy()
+        model.directions = torch.from_numpy(_directions(terms, classes, model))
         model.restore(model.stored())
         model.to(job.device)

@@ -39,6 +39,10 @@ class Packed:
     values: Tensor  # [sum of lengths, ...]
     lengths: Tensor  # [rows]
 
+    @staticmethod
+    def joined(parts: Sequence["Packed"]) -> "Packed":
+        return Packed(torch.cat([part.values for part in parts]), torch.cat([part.lengths for part in parts]))
+
     @cached_property
     def starts(self) -> Tensor:
         return self.lengths.cumsum(0) - self.lengths

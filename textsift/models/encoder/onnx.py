@@ -22,14 +22,14 @@ class _Graph:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
 
-    def add(self, op: str, *inputs: Any, outputs: int = 1, domain: str = "", **attributes: Any) -> Any:
-        """Inputs are names, or arrays. Returns the output's name, or a list of several."""
+    def add(self, op: str, *inputs: Any, domain: str = "", **attributes: Any) -> str:
+        """Inputs are names, or arrays. Returns the output's name."""
         names = [x if isinstance(x, str) else self._constant(x) for x in inputs]
-        results = [f"{op}{len(self.nodes)}.{i}" for i in range(outputs)]
-        self.nodes.append(helper.make_node(op, names, results, domain=domain, **attributes))
-        return results[0] if outputs == 1 else results
+        result = f"{op}{len(self.nodes)}"
+        self.nodes.append(helper.make_node(op, names, [result], domain=domain, **attributes))
+        return result
 
-    def fused(self, op: str, *inputs: Any, **attributes: Any) -> Any:
+    def fused(self, op: str, *inputs: Any, **attributes: Any) -> str:
         return self.add(op, *inputs, domain="com.microsoft", **attributes)
 
     def _constant(self, value: Any) -> str:
@@ -59,11 +59,11 @@ class _Graph:
         sums = self.fused("MatMulIntegerToFloat", small, rounded, np.float32(1), steps, zero)
         return self.add("Mul", sums, scales), bias
 
-    def residual(self, x: str, product: tuple[str, Any], norm: nn.LayerNorm) -> Any:
+    def residual(self, x: str, product: tuple[str, Any], norm: nn.LayerNorm) -> str:
         total = self.add("Add", self.add("Add", *product), x)
         return self.add("LayerNormalization", total, norm.weight, norm.bias, epsilon=norm.eps)
 
-    def attention(self, x: str, layer: Layer) -> Any:
+    def attention(self, x: str, layer: Layer) -> str:
         """Only this sees padding. One gather both pads a head's rows and puts them in the order of the products."""
         width = layer.mix.in_features
         size = width // layer.heads
@@ -73,7 +73,7 @@ class _Graph:
         mixed = self.add("Reshape", self.add("MatMul", self.add("Softmax", scores), v), [-1, size])
         return self.add("Reshape", self.add("Gather", mixed, "real"), [-1, width])
 
-    def layer(self, x: str, layer: Layer) -> Any:
+    def layer(self, x: str, layer: Layer) -> str:
         """x is [tokens, width]."""
         x = self.residual(x, self.product(self.attention(x, layer), layer.mix), layer.mix_norm)
         inner = self.fused("BiasGelu", *self.product(x, layer.up))

@@ -37,19 +37,15 @@ class Decoder(nn.Module):
 
     def remember(self, states: Tensor, mask: Tensor) -> Memory:
         """From [texts, tokens, width] states, what every step needs of the text."""
-        placed = self.places.in_attention(states)
-        return [
-            mask[:, None, None],
-            *(x for layer in self._layers() for x in layer.cross.keys_and_values(placed, states)),
-        ]
+        return self._memory(self.places.in_attention(states), states, mask, None)
 
     def remember_packed(self, states: Tensor, places: Tensor, index: Tensor, mask: Tensor) -> Memory:
         """The same from [tokens, width] states, with no work spent on padding."""
-        placed = self.places.in_packed_attention(states, places)
-        return [
-            mask[:, None, None],
-            *(x for layer in self._layers() for x in layer.cross.keys_and_values(placed, states, index)),
-        ]
+        return self._memory(self.places.in_packed_attention(states, places), states, mask, index)
+
+    def _memory(self, placed: Tensor, states: Tensor, mask: Tensor, index: Tensor | None) -> Memory:
+        pairs = (layer.cross.keys_and_values(placed, states, index) for layer in self._layers())
+        return [mask[:, None, None], *(x for pair in pairs for x in pair)]
 
     def forward(self, sequences: Tensor, memory: Memory, watched: list[Tensor] | None = None) -> Tensor:
         """[texts, steps] inputs to [texts, steps, labels + 1] logits. `watched` collects the cross-attention."""
