@@ -103,7 +103,9 @@ def test_a_stalled_output_pauses_the_input_fails_health_and_then_resumes(site, m
     worker = site.thread(worker={"buffer_bytes": 50_000, "stall_seconds": 2}, **QUIET)
     until(lambda: "none was done" in worker.get("/healthz")[1])
     assert 50_000 <= worker.metric("textsift_buffered_bytes") < 1_500_000  # one poll past the mark, of 3.5 MB
-    assert site.broker.lag(site.group, site.posts) == 6000 >= worker.metric("textsift_lag_records") > 0
+    assert (
+        site.broker.lag(site.group, site.posts) == 6000 >= worker.metric("textsift_lag_records", topic=site.posts) > 0
+    )
     flowing.set()
     site.caught_up()
     assert ids(site) == list(range(6000)) and worker.get("/healthz")[0] == 200
