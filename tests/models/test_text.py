@@ -1,8 +1,13 @@
+import hashlib
+import re
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from textsift.models.text.normalise import normalise, trace
+from textsift.models.text import spelling
+from textsift.models.text.normalise import VERSIONS, normalise, trace
 from textsift.models.text.pieces import MAX_CHARACTERS, MAX_LINES, WHOLE_BYTES, capped, chunks, lines, sentences
 
 
@@ -28,15 +33,70 @@ from textsift.models.text.pieces import MAX_CHARACTERS, MAX_LINES, WHOLE_BYTES, 
         ("wow!!!!!!!! \r\n\r\n ok", "wow!!!\nok"),
     ],
 )
-def test_disguises_are_undone(text, plain):
-    assert normalise(text) == plain
+def test_version_1_undoes_these_disguises(text, plain):
+    assert normalise(text, 1) == plain
 
 
 @pytest.mark.parametrize(
     "text", ["👨‍👩‍👧 👩🏽‍💻 ❤️ 🏳️‍🌈", "می‌خواهم", "क्‍ष", "привет, как дела", "naïve café", "u r a star", "好。不错"]
 )
-def test_honest_text_is_left_alone(text):
-    assert normalise(text) == text
+def test_version_1_leaves_honest_text_alone(text):
+    assert normalise(text, 1) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "plain"),
+    [
+        ("fr\u200bee ＣＡＳＨ frее f.r.e.e 免*费*領 取 &#102;ree ０７①", "free cash free free 免费领取 free 000"),
+        ("g3t 0ut, y0u u53l355 cl0wn", "get out, you useless clown"),
+        ("what an a$$hole, such bull$hit", "what an asshole, such bullshit"),
+        ("k1ll th3m 4ll, 17 15 71m3", "kill them all, it is time"),
+        ("c*l-a.i_m y.o-u_r p/r|i~z+e n.o-w", "claim your prize now"),
+        ("d🔥i🔥e, 骗.子*去-死", "die, 骗子去死"),
+        ("nob ody li kes yo u, lo ser", "nobody likes you, loser"),
+        ("nobodylikesyouloser #killthemall", "nobody likes you loser #kill them all"),
+        ("you are stuuuupid", "you are stupid"),
+        ("уσυ αяє ѕтυριԃ", "you are stupid"),
+        ("ƒrєє ɱօղҽყ", "free money"),
+        ("🇼 🇮 🇳 🇸 now", "wins now"),
+        ("you 🖕🖕🖕", "you 🖕 hand middle finger"),
+        ("❤️ and 🔪, ❤️", "❤ heart and 🔪 hocho , ❤"),
+        ("你个煞笔，nmsl，加薇信", "你个傻逼,你妈死了,加微信"),
+        ("see shop.example/a?b=1, bit.ly/x3 or news.example.", "see http, http or http."),
+    ],
+)
+def test_version_2_undoes_more(text, plain):
+    assert normalise(text) == plain
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "the pen is blue, and the therapist is in",
+        "emily dickinson never saw scunthorpe",
+        "an mp3 on my ps4 at 5am, the 1st of 10 for $100",
+        "i was done.it took all day",
+        "no te quiero, las personas son así",
+        "привет, как дела",
+        "γεια σου κόσμε",
+        "iphoneを買った",
+        "می‌خواهم",
+        "naïve café",
+        "长沙比武汉热,尼玛说辣鸡翅好吃[哼][哼][哼]",
+    ],
+)
+def test_version_2_leaves_honest_text_as_version_1_does(text):
+    assert normalise(text) == normalise(text, 1)
+
+
+def test_the_vocabulary_of_version_2_never_changes():
+    words = Path(spelling.__file__).with_name("english-vocabulary.txt").read_text().split()
+    assert hashlib.sha256(" ".join(words).encode()).hexdigest()[:16] == "80b32ce5fa26ed64"
+
+
+def test_emoji_names_cannot_make_a_text_much_longer():
+    text = "".join(map(chr, range(0x1F400, 0x1F4F0))) * 20
+    assert len(normalise(text)) < 1.3 * len(text)
 
 
 def test_spans_lead_back_to_the_original():
@@ -56,16 +116,25 @@ def test_spans_lead_back_to_the_original():
     ]
 
 
+def test_spans_lead_back_through_mended_words():
+    original = "nob ody li kes y0u, youarealoser 🖕"
+    traced = trace(original)
+    spans = [traced.original_span(match.span()) for match in re.finditer("nobody|likes|are|loser|finger", traced.text)]
+    assert [original[start:end] for start, end in spans] == ["nob ody", "li kes", "are", "loser", "🖕"]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
 @given(
     st.lists(
         st.text(st.characters(), max_size=4)
+        | st.sampled_from(["y0u ", "idi ot ", "ihateyou", "a-b_c", "😀", "煞笔", "x.com"])
         | st.sampled_from(["a.b.c", "&amp;", " ", "發", "\u200d", "@ab", "е\u0301"])
     )
 )
-def test_tracing_changes_nothing_and_keeps_order(parts):
+def test_tracing_changes_nothing_and_keeps_order(version, parts):
     text = "".join(parts)
-    traced = trace(text)
-    assert traced.text == normalise(text)
+    traced = trace(text, version)
+    assert traced.text == normalise(text, version)
     assert len(traced.origins) == len(traced.text)
     assert traced.origins == sorted(traced.origins)
     assert all(0 <= start < end <= len(text) for start, end in traced.origins)

@@ -64,7 +64,7 @@ class Shelf:
         folder = locate(source)
         manifest, digest = read_manifest(folder)
         check_files(folder, manifest)
-        if manifest.text_version != normalise.VERSION:
+        if manifest.text_version not in normalise.VERSIONS:
             raise UsageError(f"the bundle {folder} prepares text by version {manifest.text_version}; upgrade textsift")
         kind = MODELS[manifest.kind]
         try:
@@ -75,7 +75,7 @@ class Shelf:
         except (OSError, ValueError, RuntimeError, KeyError) as error:
             cause = " ".join(str(error).split())[:200]
             raise UsageError(f"the bundle {folder} is damaged: its manifest does not fit its files: {cause}") from error
-        model.thresholds = manifest.thresholds
+        model.thresholds, model.text_version = manifest.thresholds, manifest.text_version
         encoder = self._encoder_for(manifest.encoder, folder) if manifest.encoder else None
         if encoder:
             encoder.use(self._runtime)
@@ -135,7 +135,7 @@ def write_bundle(
             labels=model.labels,
             thresholds=model.thresholds,
             encoder=entry,
-            text_version=normalise.VERSION,
+            text_version=model.text_version,
             options=model.options.model_dump(),
             files={name: file_hash(draft / name) for name in files},
             training=training,

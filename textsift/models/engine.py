@@ -13,7 +13,7 @@ import torch
 from textsift.models.batch import Batch, Floats, pieces_of
 from textsift.models.bundle import Bundle
 from textsift.models.encoder.encoder import Encoder, Packed
-from textsift.models.memo import Memo
+from textsift.models.memo import Key, Memo
 from textsift.models.model import Prediction
 from textsift.models.policy import REVIEW, Rule, strictness
 from textsift.models.reasons import reasons
@@ -54,8 +54,9 @@ class Engine:
         """One judgement for each request, in order. Memory grows with the requests' total length."""
         with self._stage("normalise"):
             read = [capped(request.text) for request in requests]
-            texts = [normalise(text) for text in read]
-            digests = [Memo.digest(text) for text in texts] if self.memo else []
+            versions = {name: bundle.model.text_version for name, bundle in self.bundles.items()}
+            texts = {version: [normalise(text, version) for text in read] for version in set(versions.values())}
+            digests = {version: list(map(Memo.digest, some)) for version, some in texts.items() if self.memo}
         found: list[dict[str, Answer]] = [{} for _ in requests]
 
         def wanted(name: str, i: int) -> bool:
@@ -63,16 +64,19 @@ class Engine:
                 name in self._filters or not self._is_certain_spam(requests[i], found[i])
             )
 
+        def key(name: str, i: int) -> Key:
+            return name, self.bundles[name].version, digests[versions[name]][i]
+
         rows: dict[str, list[int]] = {}
         for name in dict.fromkeys([*self._filters, *self.bundles]):  # the filters first, as they may spare the rest
             for i, request in enumerate(requests):
                 if wanted(name, i):
                     memo = None if request.explain else self.memo
-                    if memo and (answer := memo.get((name, self.bundles[name].version, digests[i]))):
+                    if memo and (answer := memo.get(key(name, i))):
                         found[i][name] = answer
                     else:
                         rows.setdefault(name, []).append(i)
-        batches = self.batches({name: [texts[i] for i in some] for name, some in rows.items()})
+        batches = self.batches({name: [texts[versions[name]][i] for i in some] for name, some in rows.items()})
         sparing = self._filters if any(request.certain_spam is not None for request in requests) else []
         for names in ([n for n in batches if n in sparing], [n for n in batches if n not in sparing]):
             kept = {name: {at: i for at, i in enumerate(rows[name]) if wanted(name, i)} for name in names}
@@ -85,7 +89,7 @@ class Engine:
                     if requests[i].explain:
                         asked[at] = (read[i], answer[1])
                     elif self.memo:
-                        self.memo.put((name, self.bundles[name].version, digests[i]), *answer)
+                        self.memo.put(key(name, i), *answer)
                 if asked:
                     with self._stage("explain"):
                         self._explain(name, parts[name], asked)
@@ -113,7 +117,8 @@ class Engine:
         """[texts, inputs] what a topic model's network sees of each."""
         model = self.bundles[name].model
         assert isinstance(model, TopicModel)
-        features = model.features(self.batches({name: [normalise(capped(text)) for text in texts]})[name]).cpu().numpy()
+        prepared = [normalise(capped(text), model.text_version) for text in texts]
+        features = model.features(self.batches({name: prepared})[name]).cpu().numpy()
         if not np.isfinite(features).all():
             raise FloatingPointError(f"the model {name} has a feature that is not a number")
         return features
@@ -197,4 +202,4 @@ class Engine:
             weights = bundle.model.weigh(batch.take([row for row, _ in pairs]), indices, bundle.encoder)
             for (row, label), characters in zip(pairs, weights, strict=True):
                 original, result = asked[row]
-                result["reasons"][label] = reasons(original, trace(original), characters)
+                result["reasons"][label] = reasons(original, trace(original, bundle.model.text_version), characters)

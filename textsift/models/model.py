@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from textsift.models.batch import Batch, Floats
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.manifest import Kind
-from textsift.models.text.normalise import Span
+from textsift.models.text.normalise import VERSION, Span
 from textsift.models.text.pieces import chunks
 
 Flags = NDArray[np.bool_]
@@ -58,6 +58,7 @@ class Model(nn.Module, ABC):
         self.labels = list(labels)
         self.vocabulary = list(vocabulary)
         self.thresholds: dict[str, float] = {}
+        self.text_version = VERSION  # of the text preparation that it was trained with
         # Calibration: a logit becomes scale * logit + shift.
         self.register_buffer("scale", torch.ones(len(labels)))
         self.register_buffer("shift", torch.zeros(len(labels)))

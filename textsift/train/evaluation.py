@@ -8,7 +8,7 @@ from sklearn import metrics
 
 from textsift.models.batch import Batch, Floats
 from textsift.models.model import Flags, Model, Prediction
-from textsift.models.text.normalise import normalise
+from textsift.models.text.normalise import VERSION, normalise
 from textsift.models.text.pieces import capped
 from textsift.train.examples import Example, by_frequency, truth_of
 from textsift.train.reading import Reader, slices
@@ -16,8 +16,8 @@ from textsift.train.reading import Reader, slices
 _BINS = 10
 
 
-def prepared(examples: Sequence[Example]) -> list[str]:
-    return [normalise(capped(example.text)) for example in examples]
+def prepared(examples: Sequence[Example], version: int = VERSION) -> list[str]:
+    return [normalise(capped(example.text), version) for example in examples]
 
 
 def predict_batch(model: Model, batch: Batch) -> Prediction:
@@ -26,7 +26,8 @@ def predict_batch(model: Model, batch: Batch) -> Prediction:
 
 
 def predict(model: Model, reader: Reader, examples: Sequence[Example]) -> Prediction:
-    return predict_batch(model, reader.read(prepared(examples), model.options.cut, pooled=model.kind != "labels"))
+    texts = prepared(examples, model.text_version)
+    return predict_batch(model, reader.read(texts, model.options.cut, pooled=model.kind != "labels"))
 
 
 def calibration_error(confidence: Floats, right: Flags) -> float:

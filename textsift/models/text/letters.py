@@ -17,6 +17,15 @@ _STYLED = regex.compile(
 )
 # Unicode's small capitals lack Q, which text generators replace with this letter.
 _SMALL_Q = "ǫ"
+_ORNAMENTED = regex.compile(r"LATIN (?:SMALL|CAPITAL) LETTER (?:SCRIPT |DOTLESS |OPEN )?([A-Z])(?: WITH .*)?")
+# What "fancy text" generators write for each letter, beyond Unicode's own list of look-alikes.
+_DECORATIVE = {
+    "a": "αάΛΔДдคᗩᎪᏗɑɐ", "b": "вБбЬьъβϐცᗷᏰɮßɓ", "c": "ςϲↄᑕᑢᏟᏨɕ", "d": "δԃԂժ๔ᗪᎠᎴɗ", "e": "єЄεέΣξэЭҽӘәҿᗴᏋɘɛ",
+    "f": "ϝғҒբᖴᎦʄ", "g": "ɠցԌوᎶᏩɢ", "h": "нђЂћԋհիɦɧᕼᏂ", "i": "ιίїเᎥɨɩ", "j": "נןյᒍᏠʝ", "k": "кκӄҡҜќᏦ",
+    "l": "ʅӀլԼᒪᏝɭ", "m": "мӎʍɱ๓ᗰᎷ", "n": "ηήπиИпПղռոภกŋᑎᏁ", "o": "σόθΘΩФфөӨօ๏ᎧᏫ", "p": "ρթքקᑭᎮþ",
+    "q": "ϙզգᑫᎤ", "r": "яЯгГɾɼɹʀᖇᏒ", "s": "ѕՏֆรʂᔕᏕ", "t": "тτͲͳƚԵՇɬᏖ", "u": "υύμцЦմยʊᑌᏬ", "v": "νѵשʋᐯᏉ",
+    "w": "ωώшШщЩաฬɯῳᗯᏇ", "x": "χҳӼӾאጀ", "y": "γуУүყץվʏᎩ", "z": "ζչʐʑᘔፚ",
+}  # fmt: skip
 _TO_SIMPLIFIED = opencc.OpenCC("t2s")
 
 
@@ -33,8 +42,8 @@ class Table(dict[int, str]):
         return result
 
 
-def plain(char: str) -> str:
-    """The ordinary form of a character: '' if it is invisible, and '0' for any digit."""
+def plain(char: str, keep_digits: bool = False) -> str:
+    """The ordinary form of a character: '' if it is invisible, and '0' for any digit unless they are kept."""
     if char in "\n\r\x85\u2028\u2029":
         return "\n"
     if char.isspace() or char in "\0\u2800":
@@ -48,7 +57,7 @@ def plain(char: str) -> str:
     compatible = unicodedata.normalize("NFKC", char)
     if len(compatible) > 4:  # a ligature of a whole phrase, which would let a text grow eighteenfold
         return char
-    return "".join("0" if c.isdigit() else _simplified(c) for c in compatible)
+    return "".join(str(unicodedata.digit(c) * keep_digits) if c.isdigit() else _simplified(c) for c in compatible)
 
 
 def _simplified(char: str) -> str:
@@ -69,3 +78,11 @@ def latin_twins() -> dict[str, str]:
                 twins[char] = "i" if twin == "l" and char.isupper() else twin.lower()
                 break
     return twins
+
+
+@cache
+def decorative_twins() -> dict[str, str]:
+    """The same with looser likenesses, and with every Latin letter that has a hook, a stroke or an accent."""
+    names = {chr(point): unicodedata.name(chr(point), "") for point in (*range(0xC0, 0x2B0), *range(0x1D00, 0x1F00))}
+    ornamented = {char: match[1].lower() for char, name in names.items() if (match := _ORNAMENTED.fullmatch(name))}
+    return latin_twins() | ornamented | {char: letter for letter, chars in _DECORATIVE.items() for char in chars}

@@ -2,6 +2,8 @@
 
     >>> normalise("ＦＲＥＥ c.a.s.h &amp; 發*票 at https://x.example/1, call 555")
     'free cash & 发票 at http, call 000'
+    >>> normalise("Y0u 4r3 s-t.u_p*i.d"), normalise("Y0u 4r3 s-t.u_p*i.d", version=1)
+    ('you are stupid', 'y0u 0r0 s-t.u_p*i.d')
 
 Every step is a substitution, so the same steps can also track where each character came from.
 """
@@ -9,20 +11,22 @@ Every step is a substitution, so the same steps can also track where each charac
 import html
 import re
 import unicodedata
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import regex
 
-from textsift.models.text.letters import Table, latin_twins, plain
+from textsift.models.text import emoji, sound_alikes, spelling
+from textsift.models.text.letters import Table, decorative_twins, latin_twins, plain
+from textsift.models.text.substitution import Span as Span
+from textsift.models.text.substitution import Text, TracedText
 
-# A bundle records this. A change to the steps that alters results needs a new version beside this one.
-VERSION = 1
-
-Span = tuple[int, int]
-Replacement = str | Callable[["regex.Match[str]"], str]
+# A bundle records the version that it was trained with. A change that alters results needs a new one beside these.
+VERSIONS = (1, 2)
+VERSION = VERSIONS[-1]
 
 _PLAIN = Table(plain)
+_PLAIN_WITH_DIGITS = Table(partial(plain, keep_digits=True))
 _LOWER = Table(str.lower)
 _MARKUP = regex.compile(r"&(?:amp;)?(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[a-zA-Z][a-zA-Z0-9]{1,30});|<br ?/?>")
 # Joiners shape Arabic and Indic letters and build emoji; a selector makes an emoji of the symbol before it.
@@ -36,60 +40,29 @@ _FOREIGN_LETTER = regex.compile(r"(?V1)[\p{L}--[\p{ASCII}\p{Han}]]")
 _WORD = regex.compile(r"(?V1)[\p{L}--\p{Han}]+")
 _ASCII_LETTER = re.compile(r"[a-zA-Z]")
 _LINK = regex.compile(r"(?:https?://|\bwww\.)[!#-;=?-~]*[a-z0-9/#=_-]")
+# A host with no scheme. Endings that are also words, as in "done.it", count only before a path.
+_BARE_LINK = regex.compile(
+    r"(?<![a-z0-9.-])(?:[a-z0-9][a-z0-9-]{0,62}\.){1,5}"
+    r"(?:(?:com|net|org|edu|gov|info|biz|xyz|vip|icu|io|ly|cc|cn|uk|ru|tk|example)(?![a-z0-9])|[a-z]{2,6}(?=/[a-z0-9]))"
+    r"(?:[/?][!#-;=?-~]*[a-z0-9/#=_-])?"
+)
 _MENTION = regex.compile(r"(?<![a-z0-9_])@[a-z0-9_]{2,}")
 # Three or more lone letters with one and the same separator between them. Spaces need four, as in "u r a star".
 _SPELT_OUT = regex.compile(
-    r"(?<![a-z0])(?:\p{L}([^\p{L}\p{M}\d \n])\p{L}\1\p{L}|[a-z]( )[a-z] [a-z] [a-z]|\p{Han}( )\p{Han} \p{Han} \p{Han})"
-    r"(?![a-z0])"
+    r"(?<![a-z0-9])(?:\p{L}([^\p{L}\p{M}\d \n])\p{L}\1\p{L}|[a-z]( )[a-z] [a-z] [a-z]|\p{Han}( )\p{Han} \p{Han} \p{Han})"
+    r"(?![a-z0-9])"
 )
+# The same with any marks as separators, as in "s-t.u_p*i.d". Three lone letters show it, and then two are enough.
+_MARK = r"[^\p{L}\p{M}\d\s'’\[\]]"
+_MIXED_SPELT_OUT = regex.compile(rf"(?<![\p{{L}}\d'’])\p{{L}}(?:{_MARK}{{1,2}}[\p{{L}}\d]){{2}}(?![\p{{L}}\d])")
+_LONE_CHARACTERS = regex.compile(
+    rf"(?<![\p{{L}}\d])[\p{{L}}\d](?:(?:{_MARK}{{1,2}}|[*_.-]['’][*_.-])[\p{{L}}\d](?![\p{{L}}\d]))++[*_]?"
+)
+_SEPARATOR = regex.compile(_MARK)
+_DIGIT = regex.compile(r"[1-9]")
 _BETWEEN_HAN = regex.compile(r"(?<=\p{Han})[ *_|/\\^~+=.·•`'-]{1,3}(?<!\.\.)(?=\p{Han})")
 _REPEATS = regex.compile(r"([^0\s])\1{3,}|(0)0{16,}")
 _BLANKS = regex.compile(r"\s{2,}|\A\s|\s\Z")
-
-
-class _Text:
-    """A text on its way through the steps."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-
-    def translate(self, table: Table) -> None:
-        self.text = self.text.translate(table)
-
-    def sub(self, pattern: "regex.Pattern[str]", replacement: Replacement) -> None:
-        self.text = pattern.sub(replacement, self.text)
-
-
-class _TracedText(_Text):
-    """The same, remembering for each character the span of the original that it came from."""
-
-    def __init__(self, text: str) -> None:
-        super().__init__(text)
-        self.origins = [(i, i + 1) for i in range(len(text))]
-
-    def translate(self, table: Table) -> None:
-        self.origins = [span for char, span in zip(self.text, self.origins, strict=True) for _ in table[ord(char)]]
-        super().translate(table)
-
-    def sub(self, pattern: "regex.Pattern[str]", replacement: Replacement) -> None:
-        origins: list[Span] = []
-        done = 0
-        for match in pattern.finditer(self.text):
-            start, end = match.span()
-            new = replacement if isinstance(replacement, str) else replacement(match)
-            origins += self.origins[done:start] + _spread(match[0], new, self.origins[start:end])
-            done = end
-        self.origins = origins + self.origins[done:]
-        super().sub(pattern, replacement)
-
-
-def _spread(old: str, new: str, origins: list[Span]) -> list[Span]:
-    """Origins for the characters of `new`, which replaces `old`."""
-    if len(new) == len(old):
-        return origins
-    if new == old[::2]:  # separators taken out
-        return origins[::2]
-    return [(origins[0][0], origins[-1][1])] * len(new)
 
 
 def _unescape(match: "regex.Match[str]") -> str:
@@ -98,7 +71,7 @@ def _unescape(match: "regex.Match[str]") -> str:
     )
 
 
-def _unmask_lookalikes(text: _Text) -> None:
+def _unmask_lookalikes(text: Text) -> None:
     """Turn look-alikes into Latin letters, except in words that really are in another script."""
     foreign = set(_FOREIGN_LETTER.findall(text.text))
     twins = latin_twins()
@@ -115,34 +88,75 @@ def _unmask_lookalikes(text: _Text) -> None:
     text.sub(_WORD, unmask)
 
 
-def _join_spelt_out(text: _Text) -> None:
+def _unmask_decorative(text: Text) -> None:
+    """The letters of "fancy text" generators. They are letters of real scripts, so only mixed words give them away."""
+    foreign, twins = set(_FOREIGN_LETTER.findall(text.text)), decorative_twins()
+    if not foreign & twins.keys():
+        return
+
+    def is_disguised(word: str) -> bool:
+        scripts = {unicodedata.name(char, "").partition(" ")[0] for char in word}
+        # Phonetic letters are Latin too, but no language that the models know writes with them.
+        mixed = len(scripts) > 1 or any("ɐ" <= char <= "ʯ" and char != "ə" for char in word)
+        return mixed and all(char.isascii() or char in twins for char in word)
+
+    disguised = {word for word in _WORD.findall(text.text) if not word.isascii() and is_disguised(word)}
+    every = len(disguised) > 1 and foreign <= twins.keys()
+    if disguised:
+        text.sub(_WORD, lambda w: "".join(twins.get(c, c) for c in w[0]) if every or w[0] in disguised else w[0])
+
+
+def _join_spelt_out(text: Text) -> None:
     """Where a text spells a word out with some separator, take that separator from between all lone characters."""
     separators = {"".join(groups) for groups in _SPELT_OUT.findall(text.text)}
     for separator in sorted(separators)[:4]:
         sep = regex.escape(separator)
-        run = regex.compile(rf"(?<![a-z0])[^{sep}\n](?:{sep}[^{sep}\n])+(?![a-z0])")
+        run = regex.compile(rf"(?<![a-z0-9])[^{sep}\n](?:{sep}[^{sep}\n])+(?![a-z0-9])")
         text.sub(run, lambda match: match[0][::2])
 
 
-def _apply(text: _Text) -> None:
+def _plain_letters(text: Text, version: int) -> None:
     if "&" in text.text or "<" in text.text:
         text.sub(_MARKUP, _unescape)
-    text.translate(_PLAIN)
-    if wide := not text.text.isascii():
+    if version > 1 and not text.text.isascii():
+        emoji.read_letters(text)
+    text.translate(_PLAIN if version == 1 else _PLAIN_WITH_DIGITS)
+    if not text.text.isascii():
         if "\u200d" in text.text or "\u200c" in text.text or "\ufe0f" in text.text:
             text.sub(_IDLE_JOINERS, "")
         # One accent may belong to its letter. The rest are piled on, or strike it through.
         text.sub(_ACCENTED, lambda match: unicodedata.normalize("NFC", match[0][:3])[0])
+        if version > 1:
+            _unmask_decorative(text)
         _unmask_lookalikes(text)
     text.translate(_LOWER)
+
+
+def _apply(text: Text, version: int) -> None:
+    _plain_letters(text, version)
+    wide = not text.text.isascii()
+    if version > 1 and _MIXED_SPELT_OUT.search(text.text):
+        text.sub(_LINK, "http")  # before its own marks are taken for separators
+        text.sub(_LONE_CHARACTERS, lambda match: _SEPARATOR.sub("", match[0]))
     _join_spelt_out(text)
     if "http" in text.text or "www." in text.text:
         text.sub(_LINK, "http")
+    if version > 1:
+        if "." in text.text:
+            text.sub(_BARE_LINK, "http")
+        spelling.read_leet(text)
+        text.sub(_DIGIT, "0")
     if "@" in text.text:
         text.sub(_MENTION, "@user")
+    if version > 1:
+        spelling.mend_words(text)
+        if wide:
+            emoji.add_names(text)
     text.sub(_BLANKS, _blank)
     if wide:
         text.sub(_BETWEEN_HAN, "")
+    if version > 1:
+        sound_alikes.restore(text)
     text.sub(_REPEATS, lambda match: match[1] * 3 if match[1] else "0" * 16)
 
 
@@ -152,9 +166,9 @@ def _blank(match: "regex.Match[str]") -> str:
     return "\n" if "\n" in match[0] else " "
 
 
-def normalise(text: str) -> str:
-    state = _Text(text)
-    _apply(state)
+def normalise(text: str, version: int = VERSION) -> str:
+    state = Text(text)
+    _apply(state, version)
     return state.text
 
 
@@ -169,7 +183,7 @@ class Trace:
         return self.origins[span[0]][0], self.origins[span[1] - 1][1]
 
 
-def trace(text: str) -> Trace:
-    state = _TracedText(text)
-    _apply(state)
+def trace(text: str, version: int = VERSION) -> Trace:
+    state = TracedText(text)
+    _apply(state, version)
     return Trace(state.text, state.origins)
