@@ -82,6 +82,22 @@ SMALL = {
 }
 
 
+def tuned_encoder(folder):
+    """The encoder in a folder, with its layers moved at random."""
+    import torch
+
+    from textsift.models.encoder.encoder import Encoder
+    from textsift.models.encoder.pretrained import read_pretrained
+    from textsift.models.encoder.tuning import Tuning
+
+    network, tokenizer = read_pretrained(str(folder), None)
+    torch.manual_seed(0)
+    tuning = Tuning.between(
+        network, {n: t + 0.01 * torch.randn_like(t) for n, t in network.layers.state_dict().items()}
+    )
+    return Encoder(str(folder), tuning.applied(network), tokenizer, torch.device("cpu"), tuning)
+
+
 def write_bundles(folder, encoder):
     import torch
 

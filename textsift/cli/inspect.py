@@ -1,11 +1,14 @@
 import sys
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from textsift.cli.evaluate import show_scores
 from textsift.cli.terminal import printable
+
+if TYPE_CHECKING:
+    from textsift.models.manifest import EncoderEntry
 
 
 def inspect(
@@ -13,7 +16,7 @@ def inspect(
     as_json: Annotated[bool, Option("--json", help="Print the manifest and the digest.")] = False,
 ) -> None:
     """Describe a bundle, and check its files."""
-    from textsift.models.manifest import check_files, locate, read_manifest
+    from textsift.models.manifest import bundle_file, check_files, locate, read_manifest
     from textsift.models.verdict import to_json
 
     folder = locate(bundle)
@@ -22,15 +25,13 @@ def inspect(
     if as_json:
         sys.stdout.buffer.write(to_json({"digest": digest} | manifest.model_dump()) + b"\n")
         return
-    encoder, size = manifest.encoder, sum((folder / name).stat().st_size for name in manifest.files)
+    encoder, size = manifest.encoder, sum(bundle_file(folder, name).stat().st_size for name in manifest.files)
     lines = {
         "digest": digest,
         "kind": f"{manifest.kind}, format {manifest.format}, {size / 1e6:.1f} MB",
         "labels": ", ".join(manifest.labels),
         "thresholds": _listed(manifest.thresholds) or "the likeliest label wins",
-        "encoder": f"{encoder.name}, {encoder.layers} layers{', fine-tuned' * bool(encoder.shape)}"
-        if encoder
-        else "none",
+        "encoder": _described(encoder) if encoder else "none",
         "training": _listed(manifest.training),
         "options": _listed(manifest.options),
     }
@@ -39,6 +40,11 @@ def inspect(
     if "labels" in manifest.scores:
         print("\nOn its held-out rows:")
         show_scores(manifest.scores)
+
+
+def _described(encoder: "EncoderEntry") -> str:
+    tuned = ", fine-tuned" * bool(encoder.shape or encoder.base)
+    return f"{encoder.name}, {encoder.layers} layers{tuned}, fingerprint {encoder.fingerprint}"
 
 
 def _listed(values: Mapping[str, Any]) -> str:

@@ -40,6 +40,9 @@ def train(
     fine_tune_epochs: Annotated[int, Option(min=1, metavar="N")] = 3,
     encoder: Annotated[str | None, Option(metavar="NAME|DIR", help="Any BERT-family model.")] = None,
     encoder_layers: Annotated[int | None, Option(min=1, metavar="N", help="How many to use.  [default: 6]")] = None,
+    encoder_of: Annotated[
+        str | None, Option(metavar="BUNDLE", help="Share this bundle's encoder and its pass, as with starter:labels.")
+    ] = None,
     glove: Annotated[Path | None, Option(metavar="FILE", help="Word vectors, for the paper's label model.")] = None,
     seed: Annotated[int, Option(min=0)] = 0,
     device: Device = None,
@@ -74,6 +77,7 @@ def train(
         options=options,
         encoder=worker.encoder,
         layers=encoder_layers,
+        encoder_of=encoder_of,
         fine_tune=fine_tune_epochs * fine_tune,
         glove=glove,
         target_precision=target_precision,
@@ -81,7 +85,7 @@ def train(
         cache=cache,
     )
     plan.model_options()
-    trained = training.train(plan, examples, Shelf(choose_device(worker.device)), held_out)
+    trained = training.train(plan, examples, Shelf(choose_device(worker.device), worker.encoder), held_out)
     trained.save(out, [file.name for file in files])
     log.info("wrote %s; its scores on %d held-out rows follow", out, trained.scores["rows"])
     show_scores(trained.scores)

@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 from safetensors.torch import load, load_file, save
@@ -13,13 +14,16 @@ from safetensors.torch import load, load_file, save
 from textsift.errors import UsageError
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.encoder.network import Shape
-from textsift.models.encoder.pretrained import assembled, read_pretrained
+from textsift.models.encoder.pretrained import assembled, fingerprint, read_pretrained
 from textsift.models.encoder.tokenizer import read_tokenizer
+from textsift.models.encoder.tuning import Tuning
 from textsift.models.labels.model import LabelsModel
 from textsift.models.manifest import (
     NAME,
+    TUNING,
     EncoderEntry,
     Manifest,
+    bundle_file,
     check_files,
     file_hash,
     locate,
@@ -47,18 +51,20 @@ class Bundle:
 
 
 class Shelf:
-    """Opens bundles on one device. Those that name the same encoder get the very same one, and so share a pass."""
+    """Opens bundles on one device. Those that have the same encoder get the very same one, and so share a pass."""
 
     def __init__(self, device: torch.device, encoder_folder: str | None = None, runtime: str = "torch") -> None:
         self._runtime = runtime
         self.device = device
         self._folder = encoder_folder
-        self._encoders: dict[tuple[str, int | None], Encoder] = {}
+        self._pretrained: dict[tuple[str, int | None], Encoder] = {}
+        self._opened: WeakValueDictionary[str, Encoder] = WeakValueDictionary()  # by fingerprint
 
     def pretrained(self, source: str, layers: int | None) -> Encoder:
-        if (source, layers) not in self._encoders:
-            self._encoders[source, layers] = Encoder(source, *read_pretrained(source, layers), self.device)
-        return self._encoders[source, layers]
+        if (source, layers) not in self._pretrained:
+            encoder = Encoder(source, *read_pretrained(source, layers), self.device)
+            self._pretrained[source, layers] = self._opened.setdefault(encoder.fingerprint, encoder)
+        return self._pretrained[source, layers]
 
     def open(self, source: str | Path) -> Bundle:
         folder = locate(source)
@@ -82,48 +88,55 @@ class Shelf:
         return Bundle(model.to(self.device).eval().requires_grad_(False), encoder, manifest, digest)
 
     def _encoder_for(self, entry: EncoderEntry, folder: Path) -> Encoder:
+        if (encoder := self._opened.get(entry.fingerprint)) is None:
+            encoder = self._opened[entry.fingerprint] = self._read_encoder(entry, folder)
+        return encoder
+
+    def _read_encoder(self, entry: EncoderEntry, folder: Path) -> Encoder:
         if entry.shape:
             weights = {name: tensor.float() for name, tensor in load_file(folder / _ENCODER).items()}
             tokenizer = read_tokenizer(folder / _TOKENIZER, entry.shape["positions"])
-            return Encoder(entry.name, assembled(Shape(**entry.shape), weights), tokenizer, self.device)
-        for encoder in self._encoders.values():
-            if encoder.fingerprint == entry.fingerprint:
-                return encoder
-        if self._folder:
-            encoder = self.pretrained(self._folder, entry.layers)
-            if encoder.fingerprint == entry.fingerprint:
-                return encoder
-            log.warning("%s is not the encoder of %s; trying %s", self._folder, folder, entry.name)
-        encoder = self.pretrained(entry.name, entry.layers)
-        if encoder.fingerprint != entry.fingerprint:
-            raise UsageError(
-                f"the encoder {entry.name} has other weights than {folder} was trained on; "
-                "give --encoder a folder with the original, or train again"
-            )
-        return encoder
+            network = assembled(Shape(**entry.shape), weights)
+            return Encoder(entry.name, network, tokenizer, self.device, standalone=True)
+        for source in filter(None, (self._folder, entry.name)):
+            network, tokenizer = read_pretrained(source, entry.layers)
+            if fingerprint(network) == (entry.base or entry.fingerprint):
+                tuning = Tuning(entry.base, bundle_file(folder, TUNING).read_bytes()) if entry.base else None
+                return Encoder(source, tuning.applied(network) if tuning else network, tokenizer, self.device, tuning)
+            if source != entry.name:
+                log.warning("%s is not the encoder of %s; trying %s", source, folder, entry.name)
+        raise UsageError(
+            f"the encoder {entry.name} has other weights than {folder} was trained on; "
+            "give --encoder a folder with the original, or train again"
+        )
+
+
+def _stored_encoder(encoder: Encoder) -> tuple[EncoderEntry, dict[str, bytes]]:
+    """Its entry in a manifest, and the files that hold whatever the hub does not."""
+    shape, files = encoder.network.shape, {}
+    if encoder.standalone:
+        files[_ENCODER] = save({name: t.half().cpu() for name, t in encoder.network.state_dict().items()})
+        files[_TOKENIZER] = encoder.tokenizer.stored()
+    if encoder.tuning:
+        files[TUNING] = encoder.tuning.content
+    entry = EncoderEntry(
+        name=encoder.name,
+        layers=shape.layers,
+        width=shape.width,
+        fingerprint=encoder.fingerprint,
+        shape=asdict(shape) if encoder.standalone else None,
+        base=encoder.tuning.base if encoder.tuning else None,
+    )
+    return entry, files
 
 
 def write_bundle(
-    folder: Path,
-    model: Model,
-    encoder: Encoder | None,
-    own_encoder: bool,
-    training: dict[str, Any],
-    scores: dict[str, Any],
+    folder: Path, model: Model, encoder: Encoder | None, training: dict[str, Any], scores: dict[str, Any]
 ) -> None:
     """Writes the whole folder, or nothing."""
     require_unused(folder)
-    files = {_WEIGHTS: save(model.stored()), _VOCABULARY: json.dumps(model.vocabulary, ensure_ascii=False).encode()}
-    entry = None
-    if encoder:
-        shape = encoder.network.shape
-        own = asdict(shape) if own_encoder else None
-        entry = EncoderEntry(
-            name=encoder.name, layers=shape.layers, width=shape.width, fingerprint=encoder.fingerprint, shape=own
-        )
-        if own:
-            files[_ENCODER] = save({name: t.half().cpu() for name, t in encoder.network.state_dict().items()})
-            files[_TOKENIZER] = encoder.tokenizer.stored()
+    entry, files = _stored_encoder(encoder) if encoder else (None, {})
+    files |= {_WEIGHTS: save(model.stored()), _VOCABULARY: json.dumps(model.vocabulary, ensure_ascii=False).encode()}
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as work:
         draft = Path(work, "bundle")

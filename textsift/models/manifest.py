@@ -10,8 +10,10 @@ from pydantic import BaseModel, ValidationError
 
 from textsift.errors import UsageError
 
-FORMAT = 1
+FORMATS = (1, 2)
+FORMAT = FORMATS[-1]
 NAME = "manifest.json"
+TUNING = "tuning.safetensors"
 STARTERS = Path(__file__).parent.parent / "starters"
 
 Kind = Literal["spam", "labels", "topic"]
@@ -23,6 +25,7 @@ class EncoderEntry(BaseModel, frozen=True):
     width: int
     fingerprint: str
     shape: dict[str, Any] | None = None  # set when the bundle carries its own, fine-tuned encoder
+    base: str | None = None  # set when it carries tuned layers alone: the fingerprint of what they are added to
 
 
 class Manifest(BaseModel):
@@ -55,8 +58,10 @@ def read_manifest(folder: Path) -> tuple[Manifest, str]:
         raise UsageError(f"{folder} is not a bundle: {cause}; `textsift train` makes one")
     try:
         raw = json.loads((folder / NAME).read_bytes())
-        if isinstance(raw, dict) and raw.get("format") != FORMAT:
-            raise UsageError(f"the bundle {folder} has format {raw.get('format')}, not {FORMAT}; upgrade textsift")
+        if isinstance(raw, dict) and raw.get("format") not in FORMATS:
+            raise UsageError(
+                f"the bundle {folder} has format {raw.get('format')}, and {FORMAT} is the newest known; upgrade textsift"
+            )
         manifest = Manifest.model_validate(raw)
     except ValidationError as error:
         first = error.errors()[0]
@@ -75,9 +80,15 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def bundle_file(folder: Path, name: str) -> Path:
+    """The starters keep one copy of their tuned layers, beside their folders. Any other bundle has its own."""
+    path = folder / name
+    return STARTERS / name if name == TUNING and not path.exists() else path
+
+
 def check_files(folder: Path, manifest: Manifest) -> None:
     for name, expected in manifest.files.items():
-        if not (folder / name).is_file() or file_hash(folder / name) != expected:
+        if not (path := bundle_file(folder, name)).is_file() or file_hash(path) != expected:
             raise UsageError(f"the bundle {folder} is damaged: {name} is missing or does not match its hash")
 
 

@@ -48,4 +48,5 @@ def fine_tune(model: Model, encoder: Encoder, job: Job, loss: Callable[[Any, Job
         model.zero_grad()
     model.eval()
     # Rounded as the bundle will store it, so that calibration sees the weights that serving does.
-    return Encoder(encoder.name, network.eval().requires_grad_(False).half().float(), encoder.tokenizer, job.device)
+    network.eval().requires_grad_(False).half().float()
+    return Encoder(encoder.name, network, encoder.tokenizer, job.device, standalone=True)

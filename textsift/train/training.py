@@ -44,6 +44,7 @@ class Plan:
     options: Mapping[str, Any] = field(default_factory=dict)  # these beat the preset's
     encoder: str | None = None
     layers: int | None = None
+    encoder_of: str | None = None  # a bundle whose encoder to share
     fine_tune: int = 0  # epochs
     glove: Path | None = None
     target_precision: float | None = None
@@ -61,11 +62,17 @@ class Plan:
             raise UsageError(f"--set {first['loc'][0]}: {cause}") from error
         if self.fine_tune and (self.kind == "topic" or not options.reads_encoder):
             raise UsageError("--fine-tune is for spam and label models that read the pretrained encoder")
+        if self.encoder_of and (self.layers or not options.reads_encoder):
+            raise UsageError("--encoder-of is for models that read an encoder, and takes all of its layers")
         if self.glove and (self.kind != "labels" or options.reads_encoder):
             raise UsageError("--glove is for label models that learn word vectors: use it with --preset paper")
         return options
 
     def load_encoder(self, shelf: Shelf) -> Encoder:
+        if self.encoder_of:
+            if (encoder := shelf.open(self.encoder_of).encoder) is None:
+                raise UsageError(f"--encoder-of: the bundle {self.encoder_of} has no encoder")
+            return encoder
         if self.paper and self.kind == "spam":
             return shelf.pretrained(self.encoder or PAPER_SPAM_ENCODER, self.layers)
         return shelf.pretrained(self.encoder or DEFAULT_NAME, self.layers or DEFAULT_LAYERS)
@@ -89,11 +96,19 @@ class Trained:
             "fine_tune_epochs": plan.fine_tune,
             "target_precision": plan.target_precision,
         }
-        write_bundle(folder, self.model, self.encoder, bool(plan.fine_tune), training, self.scores)
+        write_bundle(folder, self.model, self.encoder, training, self.scores)
 
 
 def train(plan: Plan, examples: Sequence[Example], shelf: Shelf, dev: Sequence[Example] = ()) -> Trained:
     """`dev` rows, if there are any, serve as the held-out ones."""
+    encoder = plan.load_encoder(shelf) if plan.model_options().reads_encoder else None
+    return train_on(encoder, plan, examples, shelf.device, dev)
+
+
+def train_on(
+    encoder: Encoder | None, plan: Plan, examples: Sequence[Example], device: torch.device, dev: Sequence[Example] = ()
+) -> Trained:
+    """The same, with the encoder given."""
     options, recipe = plan.model_options(), _RECIPES[plan.kind]
     names = by_frequency(examples) if plan.kind == "labels" else sorted(by_frequency(examples))
     if own_split := not dev:
@@ -103,13 +118,12 @@ def train(plan: Plan, examples: Sequence[Example], shelf: Shelf, dev: Sequence[E
         raise UsageError(f"the dev rows have labels that no training row has: {', '.join(sorted(strangers))}")
     if not dev:
         raise UsageError("there are too few rows to hold any out; add more examples")
-    torch.manual_seed(plan.seed)
-    reader = Reader(plan.load_encoder(shelf) if options.reads_encoder else None, plan.cache)
+    reader = Reader(encoder, plan.cache)
     texts = prepared(examples)
     options = recipe.settle(options, texts, examples)
     cut, pooled = options.cut, plan.kind != "labels"
-    job = Job(examples, reader.read(texts, cut, pooled), names, shelf.device)
-    torch.manual_seed(plan.seed)  # again, as loading an encoder may have drawn numbers
+    job = Job(examples, reader.read(texts, cut, pooled), names, device)
+    torch.manual_seed(plan.seed)
     model = recipe.build(options, job)
     if plan.glove:
         log.info(
@@ -119,8 +133,8 @@ def train(plan: Plan, examples: Sequence[Example], shelf: Shelf, dev: Sequence[E
     if plan.fine_tune and reader.encoder:
         reader = Reader(fine_tune(model, reader.encoder, job, recipe.job_loss, plan.fine_tune))
     model.restore(model.stored())
-    model.to(shelf.device).eval().requires_grad_(False)
-    held_out = Job(dev, reader.read(prepared(dev), cut, pooled), names, shelf.device)
+    model.to(device).eval().requires_grad_(False)
+    held_out = Job(dev, reader.read(prepared(dev), cut, pooled), names, device)
     scores = finish(model, held_out, plan.target_precision)
     if own_split and isinstance(model, topic_model.TopicModel) and plan.target_precision is None:
         topic.reclaim(model, job, held_out)

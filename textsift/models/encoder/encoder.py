@@ -16,6 +16,7 @@ from textsift.models.encoder.graphs import GraphedBert
 from textsift.models.encoder.network import Bert
 from textsift.models.encoder.pretrained import fingerprint
 from textsift.models.encoder.tokenizer import Tokenizer
+from textsift.models.encoder.tuning import Tuning
 from textsift.models.text.normalise import Span
 
 log = logging.getLogger(__name__)
@@ -75,8 +76,20 @@ def plan_batches(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
 
 
 class Encoder:
-    def __init__(self, name: str, network: Bert, tokenizer: Tokenizer, device: torch.device) -> None:
+    """A network and its tokenizer. One that is neither `standalone` nor has a `tuning` is the hub's model `name`."""
+
+    def __init__(
+        self,
+        name: str,
+        network: Bert,
+        tokenizer: Tokenizer,
+        device: torch.device,
+        tuning: Tuning | None = None,
+        standalone: bool = False,
+    ) -> None:
         self.name = name
+        self.tuning = tuning  # what was done to the hub's model
+        self.standalone = standalone  # whether a bundle must carry all of it
         self.fingerprint = fingerprint(network)
         self.device = device
         self.network = network.to(device, torch.float16) if device.type == "cuda" else network
