@@ -49,8 +49,10 @@ def test_the_compose_file_publishes_on_loopback_only():
 
 
 def test_the_documented_defaults_are_the_defaults(tmp_path):
-    example = re.search(r"(?s)```toml\n(.*?)```", (ROOT / "docs/configuration.md").read_text(encoding="utf-8"))[1]
-    (tmp_path / "c.toml").write_text(example)
+    first, *_, policy = re.findall(
+        r"(?s)```toml\n(.*?)```", (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
+    )
+    (tmp_path / "c.toml").write_text(first + policy)
     documented, default = load_settings(tmp_path / "c.toml"), load_settings(None)
     assert documented.model_dump(exclude={"policy", "routes"}) == default.model_dump(exclude={"policy", "routes"})
     assert tuple(Rule(**rule) for rule in documented.rules) == DEFAULT_POLICY

@@ -177,5 +177,7 @@ def export(
     online.restore(snapshot.labels, snapshot.arrays)
     feedback = {"version": snapshot.version, "topic": settings.kafka.feedback, "offsets": snapshot.offsets}
     training = base.manifest.training | {"feedback": feedback}
-    write_bundle(out, online.model(), base.encoder, training, {"guard_score": online.guard_score()})
+    write_bundle(
+        out, online.model(), base.encoder, training, {"guard_score": online.guard_score()}, base.manifest.policy
+    )
     print(f"wrote {snapshot.version} to {out}")

@@ -31,6 +31,8 @@ def inspect(
         "kind": f"{manifest.kind}, format {manifest.format}, {size / 1e6:.1f} MB",
         "labels": ", ".join(manifest.labels),
         "thresholds": _listed(manifest.thresholds) or "the likeliest label wins",
+        "policy": "; ".join(_listed(entry.model_dump(exclude_defaults=True)) for entry in manifest.policy or [])
+        or "none of its own",
         "encoder": _described(encoder) if encoder else "none",
         "training": _listed(manifest.training),
         "options": _listed(manifest.options),

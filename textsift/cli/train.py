@@ -34,6 +34,13 @@ def train(
         Path | None, Option(metavar="FILE", help="Rows to calibrate on.  [default: a tenth of FILES]")
     ] = None,
     target_precision: Annotated[float | None, Option(min=0, max=1, help="Pick thresholds that reach it.")] = None,
+    review_precision: Annotated[
+        float | None, Option(min=0, max=1, help="Give the bundle a policy that reviews at this precision.")
+    ] = None,
+    block_precision: Annotated[float | None, Option(min=0, max=1, help="And one that blocks at this.")] = None,
+    harm_share: Annotated[
+        float, Option(min=0.0001, max=0.9999, help="For that policy, the share of live posts that have each label.")
+    ] = 0.02,
     fine_tune: Annotated[
         bool, Option("--fine-tune", help="Train the encoder too. The bundle then carries it.")
     ] = False,
@@ -70,6 +77,7 @@ def train(
     from textsift.models.bundle import Shelf
     from textsift.models.device import choose_device
     from textsift.train import training
+    from textsift.train.policy import Target
 
     plan = training.Plan(
         kind=kind.value,
@@ -81,6 +89,7 @@ def train(
         fine_tune=fine_tune_epochs * fine_tune,
         glove=glove,
         target_precision=target_precision,
+        policy=Target(harm_share, review_precision, block_precision) if review_precision or block_precision else None,
         seed=seed,
         cache=cache,
     )

@@ -118,11 +118,14 @@ class PolicyRule(Section):
     label: str = "*"
     review: Share | None = None
     block: Share | None = None
+    never_block: bool = False
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
         if self.review is None and self.block is None:
             raise ValueError("give `review`, `block` or both")
+        if self.never_block and self.block is not None:
+            raise ValueError("`never_block` takes a `review` threshold, and no `block`")
         if self.review is not None and self.block is not None and self.review > self.block:
             raise ValueError(f"review ({self.review}) is above block ({self.block})")
         return self
@@ -139,7 +142,7 @@ class Settings(BaseSettings):
     models: dict[ModelName, str] = Field(STARTERS, min_length=1)
     shadow: dict[ModelName, Shadow] = {}
     routes: list[Route] = Field([Route()], min_length=1)
-    policy: list[PolicyRule] | None = None  # the default rules, for whichever of their models there are
+    policy: list[PolicyRule] | None = None  # each bundle's own, or else the default rules
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -23,6 +23,7 @@ from textsift.models.manifest import (
     TUNING,
     EncoderEntry,
     Manifest,
+    PolicyEntry,
     bundle_file,
     check_files,
     file_hash,
@@ -131,7 +132,12 @@ def _stored_encoder(encoder: Encoder) -> tuple[EncoderEntry, dict[str, bytes]]:
 
 
 def write_bundle(
-    folder: Path, model: Model, encoder: Encoder | None, training: dict[str, Any], scores: dict[str, Any]
+    folder: Path,
+    model: Model,
+    encoder: Encoder | None,
+    training: dict[str, Any],
+    scores: dict[str, Any],
+    policy: list[PolicyEntry] | None = None,
 ) -> None:
     """Writes the whole folder, or nothing."""
     require_unused(folder)
@@ -147,6 +153,7 @@ def write_bundle(
             kind=model.kind,
             labels=model.labels,
             thresholds=model.thresholds,
+            policy=policy,
             encoder=entry,
             text_version=model.text_version,
             options=model.options.model_dump(),

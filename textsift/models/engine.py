@@ -15,14 +15,12 @@ from textsift.models.bundle import Bundle
 from textsift.models.encoder.encoder import Encoder, Packed
 from textsift.models.memo import Key, Memo
 from textsift.models.model import Prediction
-from textsift.models.policy import REVIEW, Rule, strictness
+from textsift.models.policy import REVIEW, Rule, ceilings, strictness
 from textsift.models.reasons import reasons
 from textsift.models.text.normalise import normalise, trace
 from textsift.models.text.pieces import capped
 from textsift.models.topic.model import TopicModel
-from textsift.models.verdict import Judgement, Result
-
-Answer = tuple[int, Result]  # with the strictness that the policy gives it
+from textsift.models.verdict import Answer, Judgement, Result
 
 MOST_SCORES = 20
 _SMALLEST_BATCH = 128  # tokens
@@ -87,9 +85,9 @@ class Engine:
                 for at, (i, answer) in enumerate(zip(kept[name].values(), given, strict=True)):
                     found[i][name] = answer
                     if requests[i].explain:
-                        asked[at] = (read[i], answer[1])
+                        asked[at] = (read[i], answer.result)
                     elif self.memo:
-                        self.memo.put(key(name, i), *answer)
+                        self.memo.put(key(name, i), answer)
                 if asked:
                     with self._stage("explain"):
                         self._explain(name, parts[name], asked)
@@ -97,14 +95,15 @@ class Engine:
         for i, answers in enumerate(found):
             names = [name for name in self.bundles if name in answers and wanted(name, i)]
             truncated = len(read[i]) < len(requests[i].text)
-            level = max([REVIEW * truncated, *(answers[name][0] for name in names)])
-            judgements.append(Judgement(level, truncated, {name: answers[name][1] for name in names}))
+            level = max([REVIEW * truncated, *(answers[name].strictness for name in names)])
+            level = min([level, *(answers[name].ceiling for name in names)])
+            judgements.append(Judgement(level, truncated, {name: answers[name].result for name in names}))
         return judgements
 
     def _is_certain_spam(self, request: Request, answers: Mapping[str, Answer]) -> bool:
         least = request.certain_spam
         return least is not None and any(
-            answers[name][1]["scores"].get("spam", 0) >= least for name in self._filters if name in answers
+            answers[name].result["scores"].get("spam", 0) >= least for name in self._filters if name in answers
         )
 
     def try_out(self) -> None:
@@ -190,7 +189,8 @@ class Engine:
                 )
                 for ranked, values, flags in zip(np.array(labels, object)[order].tolist(), best, chosen, strict=True)
             ]
-            return list(zip(strictness(self.policy, name, labels, scores).tolist(), results, strict=True))
+            levels = (decide(self.policy, name, labels, scores).tolist() for decide in (strictness, ceilings))
+            return list(map(Answer, *levels, results))
 
     def _explain(self, name: str, batch: Batch, asked: Mapping[int, tuple[str, Result]]) -> None:
         """Adds reasons to the results of some rows of the batch, given with their original texts."""

@@ -28,11 +28,21 @@ class EncoderEntry(BaseModel, frozen=True):
     base: str | None = None  # set when it carries tuned layers alone: the fingerprint of what they are added to
 
 
+class PolicyEntry(BaseModel, frozen=True):
+    """A `[[policy]]` entry, without the name that the model is served under."""
+
+    label: str
+    review: float | None = None
+    block: float | None = None
+    never_block: bool = False
+
+
 class Manifest(BaseModel):
     format: int = FORMAT
     kind: Kind
     labels: list[str]
     thresholds: dict[str, float]
+    policy: list[PolicyEntry] | None = None  # what applies where the configuration has no `[[policy]]`
     encoder: EncoderEntry | None
     text_version: int
     options: dict[str, Any]

@@ -3,7 +3,7 @@
 import hashlib
 from collections import OrderedDict
 
-from textsift.models.verdict import Result
+from textsift.models.verdict import Answer
 
 Key = tuple[str, str, bytes]
 
@@ -13,15 +13,15 @@ class Memo:
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
-        self._results: OrderedDict[Key, tuple[int, Result]] = OrderedDict()
+        self._results: OrderedDict[Key, Answer] = OrderedDict()
         self.hits = self.misses = 0  # until the caller clears them
 
     @staticmethod
     def digest(text: str) -> bytes:
         return hashlib.blake2b(text.encode(), digest_size=16).digest()
 
-    def get(self, key: Key) -> tuple[int, Result] | None:
-        """The strictness that the policy gave it, and the result, which the caller must not change."""
+    def get(self, key: Key) -> Answer | None:
+        """The caller must not change its result."""
         if (found := self._results.get(key)) is None:
             self.misses += 1
             return None
@@ -29,7 +29,7 @@ class Memo:
         self._results.move_to_end(key)
         return found
 
-    def put(self, key: Key, strictness: int, result: Result) -> None:
-        self._results[key] = strictness, result
+    def put(self, key: Key, answer: Answer) -> None:
+        self._results[key] = answer
         if len(self._results) > self._capacity:
             self._results.popitem(last=False)

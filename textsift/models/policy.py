@@ -23,17 +23,28 @@ class Rule:
     label: str = "*"
     review: float | None = None
     block: float | None = None
+    never_block: bool = False  # a post that reaches `review` is not blocked, whatever else it reaches
 
     def covers(self, label: str) -> bool:
         return label != "ham" if self.label == "*" else label.casefold() == self.label.casefold()
 
 
+# For bundles that carry no policy of their own.
 DEFAULT_POLICY = (Rule("spam", "spam", review=0.5, block=0.95), Rule("labels", "*", review=0.5))
 
 
+def _default_rules(name: str, manifest: Manifest) -> list[Rule]:
+    if manifest.policy is None:
+        return [rule for rule in DEFAULT_POLICY if rule.model == name]
+    return [Rule(name, **entry.model_dump()) for entry in manifest.policy]
+
+
 def policy_for(rules: Sequence[Mapping[str, Any]] | None, manifests: Mapping[str, Manifest]) -> list[Rule]:
-    """The given rules, or else the default ones, for these models. A given rule that could never apply is refused."""
-    policy = [r for r in (DEFAULT_POLICY if rules is None else [Rule(**r) for r in rules]) if r.model in manifests]
+    """The given rules, or else each model's default ones. A given rule that could never apply is refused."""
+    if rules is None:
+        policy = [rule for name, manifest in manifests.items() for rule in _default_rules(name, manifest)]
+    else:
+        policy = [Rule(**rule) for rule in rules if rule["model"] in manifests]
     for rule in policy:
         manifest = manifests[rule.model]
         if manifest.kind != "topic" and not any(map(rule.covers, manifest.labels)):  # a topic may yet be learned
@@ -56,3 +67,10 @@ def strictness(
                 if threshold is not None:
                     levels = np.maximum(levels, level * (highest >= threshold))
     return levels
+
+
+def ceilings(
+    policy: Sequence[Rule], model: str, labels: Sequence[str], scores: NDArray[np.float64]
+) -> NDArray[np.int64]:
+    """[texts] the strictest action that one model's scores let any model give."""
+    return np.where(strictness([rule for rule in policy if rule.never_block], model, labels, scores), REVIEW, BLOCK)

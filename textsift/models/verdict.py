@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any, NotRequired
+from typing import Any, NamedTuple, NotRequired
 
 from typing_extensions import TypedDict  # the one that pydantic can make a schema of on Python 3.11
 
@@ -25,6 +25,14 @@ class Result(TypedDict):
     scores: dict[str, float]
     model: str
     reasons: NotRequired[dict[str, list[Reason]]]
+
+
+class Answer(NamedTuple):
+    """One model's result, with what the policy makes of it."""
+
+    strictness: int
+    ceiling: int  # on the strictness of the whole verdict
+    result: Result
 
 
 @dataclass(slots=True)

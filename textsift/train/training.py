@@ -14,7 +14,7 @@ from textsift.models.bundle import MODELS, Shelf, write_bundle
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.encoder.pretrained import DEFAULT_LAYERS, DEFAULT_NAME
 from textsift.models.labels import model as labels_model
-from textsift.models.manifest import Kind
+from textsift.models.manifest import Kind, PolicyEntry
 from textsift.models.model import Model, Options
 from textsift.models.spam import model as spam_model
 from textsift.models.topic import model as topic_model
@@ -23,6 +23,7 @@ from textsift.train.evaluation import measure, predict_batch, prepared
 from textsift.train.examples import Example, by_frequency, hold_out, truth_of
 from textsift.train.fine_tuning import fine_tune
 from textsift.train.job import Job
+from textsift.train.policy import Target, entry_for
 from textsift.train.reading import Reader, slices
 
 log = logging.getLogger(__name__)
@@ -48,6 +49,7 @@ class Plan:
     fine_tune: int = 0  # epochs
     glove: Path | None = None
     target_precision: float | None = None
+    policy: Target | None = None
     held_out: float = 0.1
     seed: int = 0
     cache: Path | None = None
@@ -64,6 +66,10 @@ class Plan:
             raise UsageError("--fine-tune is for spam and label models that read the pretrained encoder")
         if self.encoder_of and (self.layers or not options.reads_encoder):
             raise UsageError("--encoder-of is for models that read an encoder, and takes all of its layers")
+        if self.policy and self.kind == "topic":
+            raise UsageError("--review-precision and --block-precision are for spam and label models")
+        if self.policy and self.policy.block is not None and (self.policy.review or 0) > self.policy.block:
+            raise UsageError("--review-precision is above --block-precision")
         if self.glove and (self.kind != "labels" or options.reads_encoder):
             raise UsageError("--glove is for label models that learn word vectors: use it with --preset paper")
         return options
@@ -85,6 +91,7 @@ class Trained:
     plan: Plan
     rows: dict[str, int]
     scores: dict[str, Any]  # on the held-out rows
+    policy: list[PolicyEntry] | None = None
 
     def save(self, folder: Path, sources: Sequence[str]) -> None:
         plan = self.plan
@@ -96,7 +103,7 @@ class Trained:
             "fine_tune_epochs": plan.fine_tune,
             "target_precision": plan.target_precision,
         }
-        write_bundle(folder, self.model, self.encoder, training, self.scores)
+        write_bundle(folder, self.model, self.encoder, training, self.scores, self.policy)
 
 
 def train(plan: Plan, examples: Sequence[Example], shelf: Shelf, dev: Sequence[Example] = ()) -> Trained:
@@ -138,7 +145,16 @@ def train_on(
     scores = finish(model, held_out, plan.target_precision)
     if own_split and isinstance(model, topic_model.TopicModel) and plan.target_precision is None:
         topic.reclaim(model, job, held_out)
-    return Trained(model, reader.encoder, plan, {"rows": len(examples), "held_out_rows": len(dev)}, scores)
+    policy = _policy(model, held_out, plan.policy) if plan.policy else None
+    return Trained(model, reader.encoder, plan, {"rows": len(examples), "held_out_rows": len(dev)}, scores, policy)
+
+
+def _policy(model: Model, held_out: Job, target: Target) -> list[PolicyEntry]:
+    columns = zip(model.labels, predict_batch(model, held_out.batch).scores.T, strict=True)
+    entries = [entry_for(label, scores, held_out.examples, target) for label, scores in columns if label != "ham"]
+    if not any(entries):  # the bundle would allow everything
+        raise UsageError("no threshold reaches that precision on the held-out rows; ask for less, or add harmless rows")
+    return list(filter(None, entries))
 
 
 def finish(model: Model, held_out: Job, target_precision: float | None) -> dict[str, Any]:
