@@ -70,7 +70,7 @@ def read_manifest(folder: Path) -> tuple[Manifest, str]:
         raw = json.loads((folder / NAME).read_bytes())
         if isinstance(raw, dict) and raw.get("format") not in FORMATS:
             raise UsageError(
-                f"the bundle {folder} has format {raw.get('format')}, and {FORMAT} is the newest known; upgrade textsift"
+                f"the bundle {folder} has format {raw.get('format')}, not {FORMAT} or earlier; upgrade textsift"
             )
         manifest = Manifest.model_validate(raw)
     except ValidationError as error:

@@ -17,7 +17,7 @@ from textsift.models.encoder.tokenizer import General, Tokenizer, as_unigram
 DEFAULT_NAME = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 DEFAULT_LAYERS = 6
 
-_BERT_NAMES = {
+BERT_NAMES = {
     "layer": "encoder.layer",
     "qkv": "attention.self.query attention.self.key attention.self.value",
     "mix": "attention.output.dense",
@@ -35,7 +35,7 @@ _DISTILBERT_NAMES = {
     "down": "ffn.lin2",
     "down_norm": "output_layer_norm",
 }
-_FAMILIES = {"bert": _BERT_NAMES, "roberta": _BERT_NAMES, "xlm-roberta": _BERT_NAMES, "distilbert": _DISTILBERT_NAMES}
+_FAMILIES = {"bert": BERT_NAMES, "roberta": BERT_NAMES, "xlm-roberta": BERT_NAMES, "distilbert": _DISTILBERT_NAMES}
 
 
 def read_pretrained(source: str, layers: int | None) -> tuple[Bert, Tokenizer]:

@@ -41,6 +41,7 @@ class LabelsOptions(Options):
     words: int = Field(0, ge=0, lt=MOST_TOKENS, description="read from scratch; 0 for 400 of long texts, 120 of short")
     passage: int = Field(0, ge=0, description="chunks read together; 0 for as many as most training rows have")
     sentences: bool | None = Field(None, description="whether those of a long text are also read alone")
+    fewest_sentences: int = Field(3, ge=2, description="from which a short text counts as a long one for that")
     ngrams: int = Field(100_000, ge=0, description="the most kept for the linear model; 0 for the decoder alone")
     beam: int = Field(4, ge=1)
     floor: float = Field(0.01, ge=0, lt=1, description="a sequence less likely than this is not continued")
@@ -51,7 +52,7 @@ class LabelsOptions(Options):
     rate: float = Field(0.0, ge=0, description="Adam's; 0 for 0.001, or twice that with more than 6 epochs")
     schedule: Literal["cycle", "decay"] = Field("cycle", description="up then down, or times 0.9 each epoch")
     dropout: float | None = Field(None, ge=0, lt=1, description="by default 0.1, or twice that likewise")
-    when_absent = {"sentences": False, "ngrams": 0, "floor": NEGLIGIBLE}  # noqa: RUF012
+    when_absent = {"sentences": False, "fewest_sentences": 8, "ngrams": 0, "floor": NEGLIGIBLE}  # noqa: RUF012
 
     @property
     def reads_encoder(self) -> bool:
@@ -170,7 +171,7 @@ class LabelsModel(NgramModel):
     def _looks(self, batch: Batch) -> list[Look]:
         """All passages; then, where one raised any suspicion, its sentences, as the rest may outweigh a bad one."""
         first = self._look(torch.arange(len(batch)), batch)
-        if self.options.sentences and (spans := hidden_sentences(batch.texts)):
+        if self.options.sentences and (spans := hidden_sentences(batch.texts, self.options.fewest_sentences)):
             suspicious = (first.logits * self.scale + self.shift).amax(1) >= _SUSPICIOUS
             if closer := touching(batch.texts, spans, compress(first.passages.places, suspicious.tolist())):
                 return [first, self._look(torch.tensor(list(closer)), batch.recut(closer))]

@@ -45,9 +45,9 @@ def joined(batch: Batch, most: int) -> Passages:
     return Passages(Packed(batch.states.values, torch.tensor(lengths)), places)
 
 
-def hidden_sentences(texts: Sequence[str]) -> dict[int, list[Span]]:
+def hidden_sentences(texts: Sequence[str], fewest: int) -> dict[int, list[Span]]:
     """By row, for the texts that are long enough to hide one."""
-    return {row: spans for row, text in enumerate(texts) if (spans := sentences(text, _SENTENCE_BYTES))}
+    return {row: spans for row, text in enumerate(texts) if (spans := sentences(text, _SENTENCE_BYTES, fewest))}
 
 
 def touching(

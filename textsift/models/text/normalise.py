@@ -43,7 +43,8 @@ _LINK = regex.compile(r"(?:https?://|\bwww\.)[!#-;=?-~]*[a-z0-9/#=_-]")
 # A host with no scheme. Endings that are also words, as in "done.it", count only before a path.
 _BARE_LINK = regex.compile(
     r"(?<![a-z0-9.-])(?:[a-z0-9][a-z0-9-]{0,62}\.){1,5}"
-    r"(?:(?:com|net|org|edu|gov|info|biz|xyz|vip|icu|io|ly|cc|cn|uk|ru|tk|example)(?![a-z0-9])|[a-z]{2,6}(?=/[a-z0-9]))"
+    r"(?:(?:com|net|org|edu|gov|info|biz|xyz|vip|icu|io|ly|cc|cn|uk|ru|tk|example)(?![a-z0-9])"
+    r"|[a-z]{2,6}(?=/[a-z0-9]))"
     r"(?:[/?][!#-;=?-~]*[a-z0-9/#=_-])?"
 )
 _MENTION = regex.compile(r"(?<![a-z0-9_])@[a-z0-9_]{2,}")

@@ -11,7 +11,7 @@ MAX_LINES = 2_000
 # So a piece fits a BERT's 512 positions whichever tokenizer reads it.
 WHOLE_BYTES = 480
 CHUNK_BYTES = 256
-_FEWEST_SENTENCES = 8  # in a text that fits one piece, for one of them to be lost among the rest
+FEWEST_SENTENCES = 8  # in a text that fits one piece, for one of them to be lost among the rest
 _SHORTEST_SENTENCE = 10  # bytes; "Hi." joins what follows it
 
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?]) |[。!?](?![ -~。])")
@@ -34,10 +34,10 @@ def chunks(text: str) -> list[Span]:
     return _cut(text, 0, len(text), CHUNK_BYTES)
 
 
-def sentences(text: str, size: int) -> list[Span]:
+def sentences(text: str, size: int, fewest: int = FEWEST_SENTENCES) -> list[Span]:
     """The sentences and lines of a text that could hide one, cut to `size` bytes. A usual post has none."""
     ends = [match.end() for match in _SENTENCE_END.finditer(text)]
-    if len(ends) + 1 < _FEWEST_SENTENCES and len(text.encode()) <= WHOLE_BYTES:
+    if len(ends) + 1 < fewest and len(text.encode()) <= WHOLE_BYTES:
         return []
     spans = []
     start = 0
