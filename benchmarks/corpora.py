@@ -18,6 +18,15 @@ _REPAIRS: dict[str, list[tuple[str, Any]]] = {
     "goemotions-en": [(r"\[NAME\]", "Sam"), (r"\[RELIGION\]", "faith")],
     "cad-en": [(r" ?\[linebreak\] ?", "\n"), (r"\[user\]", "@someone"), (r"\[subreddit\]", "r/pics")],
     "openai-en": [(r"<Person>", "Sam"), (r"<[A-Z]\w+>", "")],
+    "fbs-sms-zh": [
+        (r" ?URL ?", " https://example.com "),
+        (r" ?(?:CELLPHONE|PHONE|HOTLINE|QQ|BANK) ?", "13800000000"),
+        (r" ?DIGIT ?", lambda match: "0" * (1 + match.start() % 4)),
+        (r" ?WECHAT ?", "微信"),
+        (r" ?(?:NAME|PLACE) ?", ""),
+    ],
+    "hatexplain-en": [(r"<user>", "@someone"), (r"<number>", "10"), (r" ?<\w+>", "")],
+    "edos-en": [(r"\[USER\]", "@someone"), (r"\[URL\]", "https://example.com")],
     "huffpost-en": [(r" (?=[,.:?!%)]|'(?:s|re|ve|ll|d|m)\b|n't)", "")],
 }
 

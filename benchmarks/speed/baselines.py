@@ -16,17 +16,29 @@ from transformers import AutoModel
 from textsift.config.settings import STARTERS
 from textsift.models.bundle import Shelf
 from textsift.models.device import choose_device
-from textsift.models.encoder.encoder import Packed
-from textsift.models.encoder.network import padding
-from textsift.models.encoder.pretrained import DEFAULT_LAYERS, DEFAULT_NAME
+from textsift.models.encoder.encoder import Encoder, Packed
+from textsift.models.encoder.network import Bert, padding
+from textsift.models.encoder.pretrained import BERT_NAMES, DEFAULT_LAYERS, DEFAULT_NAME
 from textsift.models.engine import Engine, Request
-from textsift.models.policy import DEFAULT_POLICY
+from textsift.models.policy import policy_for
 
 Judge = Callable[[Sequence[bytes]], list[bytes]]
 
 
-def through_transformers(device: torch.device, dtype: torch.dtype, size: int, sort: bool) -> Callable[[Packed], Packed]:
+def tuned_layers(network: Bert) -> dict[str, torch.Tensor]:
+    """Under the names that `transformers` gives them."""
+    weights: dict[str, torch.Tensor] = {}
+    for name, tensor in network.layers.state_dict().items():
+        layer, ours, part = name.split(".")
+        theirs = BERT_NAMES[ours].split()
+        weights |= {f"{layer}.{each}.{part}": t for each, t in zip(theirs, tensor.chunk(len(theirs)), strict=True)}
+    return weights
+
+
+def through_transformers(encoder: Encoder, dtype: torch.dtype, size: int, sort: bool) -> Callable[[Packed], Packed]:
+    device = encoder.device
     model = AutoModel.from_pretrained(DEFAULT_NAME, num_hidden_layers=DEFAULT_LAYERS, dtype=dtype).to(device).eval()
+    model.encoder.layer.load_state_dict(tuned_layers(encoder.network))
 
     @torch.no_grad()
     def encode(tokens: Packed) -> Packed:
@@ -44,10 +56,13 @@ def judge_for(which: str, device: torch.device) -> Judge:
     """On a CPU the peer gets our own fused float32 graph for ONNX Runtime, which is no slower than an exported one."""
     on_onnx = which == "peer" and device.type == "cpu"
     shelf = Shelf(device, runtime="onnx" if on_onnx else "torch")
-    engine = Engine({name: shelf.open(source) for name, source in STARTERS.items()}, DEFAULT_POLICY)
+    bundles = {name: shelf.open(source) for name, source in STARTERS.items()}
+    engine = Engine(bundles, policy_for(None, {name: bundle.manifest for name, bundle in bundles.items()}))
     if not on_onnx:
         settings = (torch.float32, 32, False) if which == "plain" else (torch.float16, 256, True)
-        vars(engine.bundles["spam"].encoder)["encode_tokens"] = through_transformers(device, *settings)
+        encoder = bundles["spam"].encoder
+        assert encoder
+        vars(encoder)["encode_tokens"] = through_transformers(encoder, *settings)
     engine.try_out()
 
     def judge(values: Sequence[bytes]) -> list[bytes]:

@@ -1,0 +1,1 @@
+"""Builds the starter bundles, and measures them for their cards."""
