@@ -12,10 +12,11 @@ from transformers import AutoModel, AutoTokenizer
 from tests.support.data import write_encoder
 from textsift.errors import UsageError
 from textsift.models.bundle import Shelf
-from textsift.models.encoder import network
+from textsift.models.encoder import network, pretrained
 from textsift.models.encoder.encoder import plan_batches
 from textsift.models.encoder.pretrained import DEFAULT_LAYERS, DEFAULT_NAME
 from textsift.models.encoder.tokenizer import General, Unigram, read_tokenizer
+from textsift.models.manifest import file_hash
 
 TEXTS = ["free prize", "", "今天的比赛 was really nice, again and again! " * 9, "a", "the coach saw that goal 👍"]
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
@@ -129,3 +130,32 @@ def test_a_checkpoint_with_a_head_and_old_names_is_the_same_encoder(encoder_fold
 def test_a_folder_with_no_model_is_named(tmp_path, shelf):
     with pytest.raises(UsageError, match=f"cannot load the encoder {tmp_path}"):
         shelf.pretrained(str(tmp_path), 6)
+
+
+def test_a_folder_without_its_tokenizer_is_refused(encoder_folder, tmp_path):
+    folder = shutil.copytree(encoder_folder, tmp_path / "partial", ignore=shutil.ignore_patterns("tokenizer*"))
+    with pytest.raises(UsageError, match=r"tokenizer\.json is missing"):
+        pretrained.read_pretrained(str(folder), 2)
+
+
+def test_an_interrupted_download_is_finished_and_a_damaged_one_is_named(encoder_folder, tmp_path, monkeypatch):
+    """The tiny encoder stands in for the default one, and a folder for the hub."""
+    cache = shutil.copytree(encoder_folder, tmp_path / "cache")
+    (cache / "tokenizer.json").unlink()
+
+    def download(name, file, revision, local_files_only):
+        assert (name, revision) == (DEFAULT_NAME, pretrained.DEFAULT_REVISION)
+        if not (cache / file).exists():
+            if local_files_only:
+                raise FileNotFoundError(file)
+            shutil.copy(encoder_folder / file, cache)
+        return cache / file
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    hashes = {name: file_hash(encoder_folder / name) for name in pretrained._DEFAULT_FILES}
+    monkeypatch.setattr(pretrained, "_DEFAULT_FILES", hashes)
+    expected, found = (pretrained.read_pretrained(name, 2)[1] for name in (str(encoder_folder), DEFAULT_NAME))
+    assert found.ids(["free prize"]) == expected.ids(["free prize"])
+    (cache / "tokenizer.json").write_text("{}")
+    with pytest.raises(UsageError, match=r"tokenizer\.json is damaged"):
+        pretrained.read_pretrained(DEFAULT_NAME, 2)

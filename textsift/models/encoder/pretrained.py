@@ -13,9 +13,17 @@ from torch import Tensor
 from textsift.errors import UsageError
 from textsift.models.encoder.network import Bert, Shape
 from textsift.models.encoder.tokenizer import General, Tokenizer, as_unigram
+from textsift.models.manifest import file_hash
 
 DEFAULT_NAME = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 DEFAULT_LAYERS = 6
+# What every release has used of it. A fingerprint covers neither the tokenizer nor the whole word table.
+DEFAULT_REVISION = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
+_DEFAULT_FILES = {
+    "config.json": "6300193cb75e01cf80c96decef7187dfb33094d97cc1490b7ead6ff134476e4e",
+    "tokenizer.json": "2c3387be76557bd40970cec13153b3bbf80407865484b209e655e5e4729076b8",
+    "model.safetensors": "eaa086f0ffee582aeb45b36e34cdd1fe2d6de2bef61f8a559a1bbc9bd955917b",
+}
 
 BERT_NAMES = {
     "layer": "encoder.layer",
@@ -57,6 +65,8 @@ def read_pretrained(source: str, layers: int | None) -> tuple[Bert, Tokenizer]:
 def _read(source: str, layers: int | None, local_files_only: bool) -> tuple[Bert, Tokenizer]:
     from transformers import AutoConfig
 
+    if source == DEFAULT_NAME:
+        source = _verified_default(local_files_only)
     config = AutoConfig.from_pretrained(source, local_files_only=local_files_only)
     activation = getattr(config, "hidden_act", None) or getattr(config, "activation", None)
     if config.model_type not in _FAMILIES or activation != "gelu":
@@ -66,7 +76,25 @@ def _read(source: str, layers: int | None, local_files_only: bool) -> tuple[Bert
         )
     config.num_hidden_layers = min(layers or config.num_hidden_layers, config.num_hidden_layers)
     network = _converted(_weights(source, config, local_files_only), config)
-    return network, _tokenizer(source, network.shape.positions, local_files_only)
+    tokenizer = _tokenizer(source, network.shape.positions, local_files_only)
+    # With no file to read, `transformers` makes a tokenizer that knows only its special tokens, and says nothing.
+    if not network.shape.vocabulary / 2 < tokenizer.size <= network.shape.vocabulary:
+        raise OSError(
+            f"its tokenizer knows {tokenizer.size} tokens and its weights {network.shape.vocabulary}, "
+            "so tokenizer.json is missing or belongs to another model."
+        )
+    return network, tokenizer
+
+
+def _verified_default(local_files_only: bool) -> str:
+    """The folder in the hub's cache that holds the pinned revision, whole."""
+    from huggingface_hub import hf_hub_download
+
+    for name, expected in _DEFAULT_FILES.items():
+        path = Path(hf_hub_download(DEFAULT_NAME, name, revision=DEFAULT_REVISION, local_files_only=local_files_only))
+        if file_hash(path) != expected:
+            raise UsageError(f"the encoder's file {path.resolve()} is damaged; delete it, and it is downloaded again")
+    return str(path.parent)
 
 
 def _tokenizer(source: str, most: int, local_files_only: bool) -> Tokenizer:

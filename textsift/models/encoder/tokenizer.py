@@ -17,6 +17,8 @@ from textsift.models.text.normalise import Span
 class Tokenizer(ABC):
     """Every piece gets the tokens that open and close it, and at most `most` in all."""
 
+    size: int  # how many tokens it knows
+
     @abstractmethod
     def ids(self, pieces: Sequence[str]) -> list[list[int]]: ...
 
@@ -31,7 +33,7 @@ class Tokenizer(ABC):
 
 class General(Tokenizer):
     def __init__(self, backend: tokenizers.Tokenizer, most: int) -> None:
-        self._backend = backend
+        self._backend, self.size = backend, backend.get_vocab_size(with_added_tokens=False)
         backend.no_padding()
         backend.enable_truncation(most)
 
@@ -60,6 +62,7 @@ class Unigram(Tokenizer):
         for i, (piece, score) in enumerate(described["model"]["vocab"]):
             model.pieces.add(piece=piece, score=score, type=marks.get(i, kinds.NORMAL))
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=model.SerializeToString())
+        self.size = len(model.pieces)
         self._open, self._close = self._processor.piece_to_id(["<s>", "</s>"])
 
     @staticmethod

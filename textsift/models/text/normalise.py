@@ -50,7 +50,8 @@ _BARE_LINK = regex.compile(
 _MENTION = regex.compile(r"(?<![a-z0-9_])@[a-z0-9_]{2,}")
 # Three or more lone letters with one and the same separator between them. Spaces need four, as in "u r a star".
 _SPELT_OUT = regex.compile(
-    r"(?<![a-z0-9])(?:\p{L}([^\p{L}\p{M}\d \n])\p{L}\1\p{L}|[a-z]( )[a-z] [a-z] [a-z]|\p{Han}( )\p{Han} \p{Han} \p{Han})"
+    r"(?<![a-z0-9])"
+    r"(?:\p{L}([^\p{L}\p{M}\d \n])\p{L}\1\p{L}|[a-z]( )[a-z] [a-z] [a-z]|\p{Han}( )\p{Han} \p{Han} \p{Han})"
     r"(?![a-z0-9])"
 )
 # The same with any marks as separators, as in "s-t.u_p*i.d". Three lone letters show it, and then two are enough.
