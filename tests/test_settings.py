@@ -3,6 +3,8 @@ import pytest
 from textsift.config.loading import load_settings
 from textsift.daemon.client import Cluster
 from textsift.errors import UsageError
+from textsift.models.manifest import manifests_of
+from textsift.models.policy import policy_for
 
 
 @pytest.fixture
@@ -71,3 +73,20 @@ def test_options_reach_the_clients_that_know_them_with_their_types(load, monkeyp
     assert cluster.option("producer", "compression_type") == "zstd"
     assert cluster.option("admin", "sasl_plain_password") == "007"
     assert "007" not in repr(settings)
+
+
+def test_settings_that_would_do_nothing_are_named(load, monkeypatch, caplog):
+    monkeypatch.setenv("TEXTSIFT_KAFKA_DELIVERY", "exactly_once")
+    Cluster(load("[kafka.options]\nsasl_plain_password = 'secret'").kafka)
+    assert "the setting is TEXTSIFT_KAFKA__DELIVERY" in caplog.text
+    assert "sasl_plain_password has no effect, as security_protocol is PLAINTEXT" in caplog.text
+    assert "secret" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "warning"),
+    [("abuse", "labels", "abuse decides no action"), ("spam", "topic", "is a topic model"), ("mine", "topic", None)],
+)
+def test_a_model_that_would_allow_everything_is_named(bundles, caplog, name, kind, warning):
+    policy_for(None, manifests_of({name: bundles[kind]}))
+    assert warning in caplog.text if warning else not caplog.text

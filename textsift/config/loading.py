@@ -1,5 +1,6 @@
 """Settings from flags, variables and a file, in that order of strength."""
 
+import logging
 import os
 import tomllib
 from collections.abc import Mapping
@@ -12,6 +13,8 @@ from pydantic_settings import EnvSettingsSource, SettingsError
 from textsift.config.settings import STARTERS, Settings
 from textsift.errors import UsageError
 
+log = logging.getLogger(__name__)
+
 
 def load_settings(path: Path | None, flags: Mapping[str, Any] | None = None) -> Settings:
     """`flags` has dotted keys, such as `kafka.bootstrap`; those that are None were not given."""
@@ -20,6 +23,11 @@ def load_settings(path: Path | None, flags: Mapping[str, Any] | None = None) -> 
         section, nested, _ = variable.lower().removeprefix("textsift_").partition("__")
         if variable.startswith("TEXTSIFT_") and nested and section not in Settings.model_fields:
             raise UsageError(f"the variable {variable} is no setting: there is no section [{section}]")
+        meant, _, key = section.partition("_")
+        if variable.startswith("TEXTSIFT_") and key and meant in Settings.model_fields:
+            log.warning(
+                "the variable %s is ignored; the setting is TEXTSIFT_%s__%s", variable, meant.upper(), key.upper()
+            )
     try:
         values = _merged(values, EnvSettingsSource(Settings)())
         for key, value in (flags or {}).items():

@@ -1,11 +1,14 @@
 """What `[kafka.options]` may hold, and the defaults that suit this worker better than the client's."""
 
+import logging
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from textsift.config.settings import KafkaSettings
 from textsift.errors import UsageError
+
+log = logging.getLogger(__name__)
 
 # Delivery depends on these. Some have a setting of their own.
 _RESERVED = dict.fromkeys(
@@ -79,6 +82,9 @@ def _check_sasl(given: Mapping[str, Any]) -> None:
     protocol = given.get("security_protocol", "PLAINTEXT")
     if protocol not in ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"):
         raise UsageError("wrong setting: kafka.options.security_protocol is PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL")
+    for prefix, part in (("sasl_", "SASL"), ("ssl_", "SSL")):
+        if part not in protocol and (idle := [name for name in given if name.startswith(prefix)]):
+            log.warning("kafka.options: %s has no effect, as security_protocol is %s", ", ".join(idle), protocol)
     needed = ["sasl_mechanism"] if protocol.startswith("SASL") else []
     if needed and str(given.get("sasl_mechanism")).startswith(("PLAIN", "SCRAM")):
         needed += ["sasl_plain_username", "sasl_plain_password"]

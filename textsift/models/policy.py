@@ -34,9 +34,14 @@ DEFAULT_POLICY = (Rule("spam", "spam", review=0.5, block=0.95), Rule("labels", "
 
 
 def _default_rules(name: str, manifest: Manifest) -> list[Rule]:
-    if manifest.policy is None:
-        return [rule for rule in DEFAULT_POLICY if rule.model == name]
-    return [Rule(name, **entry.model_dump()) for entry in manifest.policy]
+    if name in ("spam", "labels") and manifest.kind != name:
+        log.warning("the model named %s is a %s model; check that its bundle is the one meant", name, manifest.kind)
+    if manifest.policy is not None:
+        return [Rule(name, **entry.model_dump()) for entry in manifest.policy]
+    rules = [rule for rule in DEFAULT_POLICY if rule.model == name]
+    if not rules and manifest.kind != "topic":
+        log.warning("the model %s decides no action: name it `%s`, or give it a [[policy]]", name, manifest.kind)
+    return rules
 
 
 def policy_for(rules: Sequence[Mapping[str, Any]] | None, manifests: Mapping[str, Manifest]) -> list[Rule]:
