@@ -1,6 +1,6 @@
 import pytest
 
-from textsift.config.loading import load_settings
+from textsift.config.loading import load_settings, reload_settings
 from textsift.daemon.client import Cluster
 from textsift.errors import UsageError
 from textsift.models.manifest import manifests_of
@@ -90,3 +90,9 @@ def test_settings_that_would_do_nothing_are_named(load, monkeypatch, caplog):
 def test_a_model_that_would_allow_everything_is_named(bundles, caplog, name, kind, warning):
     policy_for(None, manifests_of({name: bundles[kind]}))
     assert warning in caplog.text if warning else not caplog.text
+
+
+def test_a_reload_refuses_an_empty_file(tmp_path):
+    (tmp_path / "c.toml").write_text("# half written\n")
+    with pytest.raises(UsageError, match="is empty"):
+        reload_settings(tmp_path / "c.toml", {})

@@ -25,7 +25,8 @@ def test_workers_are_restarted_and_shown_as_one(site):
     assert "2 workers for 1 input partitions" in worker.last_words()
     site.broker.send(site.posts, [{"text": "goal"}] * 30)
     site.caught_up()
-    first = children(worker.process.pid)
+    values, first = worker.values, children(worker.process.pid)
+    worker.configure(values | {"kafka": values["kafka"] | {"group": "another"}})  # which the successors must not read
     for pid in first:
         os.kill(pid, signal.SIGKILL)
     until(lambda: worker.get("/readyz")[0] == 503)
@@ -34,6 +35,7 @@ def test_workers_are_restarted_and_shown_as_one(site):
     second = children(worker.ready().process.pid)
     assert len(first) == len(second) == 2 and not first & second
     assert worker.metric("textsift_verdicts_total") == 42  # the dead workers' counts stay
+    worker.configure(values)
     worker.process.send_signal(signal.SIGHUP)
     until(lambda: worker.metric("textsift_reloads_total", outcome="done") == 2)
     assert worker.stop() == 0

@@ -16,6 +16,8 @@ from textsift.errors import Halt
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
+    from textsift.config.settings import Settings
+
 _STOPS = (signal.SIGTERM, signal.SIGINT)
 
 
@@ -45,9 +47,9 @@ def run(
     format_logs(settings.log.format)
     count = cores() if settings.worker.processes == "auto" else settings.worker.processes
     if count == 1:
-        _work(config, flags, hung_up, None)
+        _work(settings, config, flags, hung_up, None)
         return
-    supervisor = Supervisor(settings, count, partial(_child, config, flags, settings.kafka.instance_id))
+    supervisor = Supervisor(settings, count, partial(_child, config, flags))
     _on_stop(supervisor.stopping.set)
     signal.signal(signal.SIGHUP, lambda *_: supervisor.reload())
     supervisor.run()
@@ -68,16 +70,14 @@ def _on_stop(action: Callable[[], None]) -> None:
         signal.signal(number, lambda *_: threading.Thread(target=action).start())
 
 
-def _child(
-    config: Path | None, flags: dict[str, Any], instance: str | None, number: int, connection: "Connection"
-) -> None:
+def _child(config: Path | None, flags: dict[str, Any], settings: "Settings", connection: "Connection") -> None:
     hung_up = _early_signals()
 
     def work() -> None:
         from textsift.daemon.supervisor import HALTED
 
         try:
-            _work(config, flags | {"kafka.instance_id": instance and f"{instance}-{number}"}, hung_up, connection)
+            _work(settings, config, flags | {"kafka.instance_id": settings.kafka.instance_id}, hung_up, connection)
         except Halt as halt:
             halt.exit_code = HALTED
             raise
@@ -86,20 +86,23 @@ def _child(
 
 
 def _work(
-    config: Path | None, flags: dict[str, Any], hung_up: threading.Event, supervisor: "Connection | None"
+    settings: "Settings",
+    config: Path | None,
+    flags: dict[str, Any],
+    hung_up: threading.Event,
+    supervisor: "Connection | None",
 ) -> None:
-    from textsift.config.loading import load_settings
+    from textsift.config.loading import reload_settings
     from textsift.daemon.health import Health
     from textsift.daemon.reloads import Reloads
     from textsift.daemon.service import serve
     from textsift.daemon.supervisor import report
 
-    settings = load_settings(config, flags)
     format_logs(settings.log.format)
-    reloads = Reloads(hung_up, lambda: load_settings(config, flags))
+    reloads = Reloads(hung_up, lambda: reload_settings(config, flags), settings)
     health = Health(settings.worker.stall_seconds)
     if supervisor:
-        report(supervisor, lambda: (health.why_unhealthy(), health.why_unready()))
+        report(supervisor, lambda: (health.why_unhealthy(), health.why_unready(), reloads.running))
 
     def started() -> None:
         _on_stop(health.stopping.set)

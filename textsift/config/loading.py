@@ -41,6 +41,13 @@ def load_settings(path: Path | None, flags: Mapping[str, Any] | None = None) -> 
         raise UsageError(f"wrong setting: {'; '.join(map(_described, error.errors()[:3]))}") from error
 
 
+def reload_settings(path: Path | None, flags: Mapping[str, Any]) -> Settings:
+    """The same for a running worker, which must not take a file that is still being written for the defaults."""
+    if path and not _read(path):
+        raise UsageError(f"{path} is empty")
+    return load_settings(path, flags)
+
+
 def _read(path: Path) -> dict[str, Any]:
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))

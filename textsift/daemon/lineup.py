@@ -34,6 +34,10 @@ class Cast:
             Engine(bundles, policy).try_out()
         return cls(bases, policy, Shadows(shadows))
 
+    def described(self) -> list[str]:
+        """A line for each bundle and each rule."""
+        return [f"{name} {base.version}" for name, base in self.bases.items()] + list(map(str, self.policy))
+
 
 class Lineup:
     """Any thread may change it. The judge takes `engine` once for each window, so a window has one set of models."""
@@ -47,7 +51,7 @@ class Lineup:
 
     def change(self, cast: Cast) -> None:
         with self._lock:
-            self.bases, self._policy, self.shadows = cast.bases, cast.policy, cast.shadows
+            self.cast, self.bases, self.shadows = cast, cast.bases, cast.shadows
             self._memo = Memo(self._cached_results) if self._cached_results else None
             self._build()
 
@@ -75,4 +79,4 @@ class Lineup:
         for labels in self._shown | shown:
             metrics.MODEL.labels(*labels).set(labels in shown)
         self._shown = shown
-        self.engine = Engine(bundles, self._policy, self._memo)
+        self.engine = Engine(bundles, self.cast.policy, self._memo)

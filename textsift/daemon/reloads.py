@@ -17,27 +17,28 @@ log = logging.getLogger(__name__)
 _RELOADED = {"models", "shadow", "policy"}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reloads:
     asked: threading.Event
     read_settings: Callable[[], Settings]
+    running: Settings  # those that the worker started with, and whatever it has taken up since
 
-    def follow(self, running: Settings, take_up: Callable[[Settings], None], health: Health) -> None:
+    def follow(self, take_up: Callable[[Settings], None], health: Health) -> None:
         """Until the worker stops. `take_up` must change nothing if it raises."""
-        learning = learns(running, manifests_of(running.models))
+        learning = learns(self.running, manifests_of(self.running.models))
         while not health.stopping.is_set():
             if not self.asked.wait(0.2):
                 continue
             self.asked.clear()
             try:
                 new = self.read_settings()
-                _check(running, new, learning)
+                _check(self.running, new, learning)
                 take_up(new)
             except Exception as error:  # whatever is wrong with the new models, the old ones still work
                 log.error("reload refused, and the old models serve on: %s", error)
                 metrics.RELOADS.labels("refused").inc()
             else:
-                log.info("reloaded %s", ", ".join(f"{name} from {source}" for name, source in new.models.items()))
+                self.running = self.running.model_copy(update={name: getattr(new, name) for name in _RELOADED})
                 metrics.RELOADS.labels("done").inc()
 
 

@@ -17,7 +17,7 @@ from textsift.models.manifest import manifests_of
 from textsift.models.policy import policy_for
 
 if TYPE_CHECKING:
-    from textsift.daemon.lineup import Lineup
+    from textsift.daemon.lineup import Cast, Lineup
 
 log = logging.getLogger(__name__)
 
@@ -56,9 +56,7 @@ def serve(
         if learning:
             _start_learning(settings, cluster, lineup, health, stack)
         if reloads:
-            health.spawn(
-                "reload", lambda: reloads.follow(settings, lambda new: lineup.change(Cast.load(new, shelf)), health)
-            )
+            health.spawn("reload", lambda: reloads.follow(lambda new: _change(lineup, Cast.load(new, shelf)), health))
         if shelf.device.type == "cuda":
             health.spawn("gpu", lambda: watch_gpu(shelf.device, health.stopping))
         log.info("models: %s", ", ".join(f"{name} {bundle.version}" for name, bundle in lineup.engine.bundles.items()))
@@ -72,6 +70,13 @@ def serve(
         if health.failure:
             raise health.failure
     log.info("stopped")
+
+
+def _change(lineup: "Lineup", cast: "Cast") -> None:
+    old, new = lineup.cast.described(), cast.described()
+    lineup.change(cast)
+    gone, come = ("; ".join(line for line in a if line not in b) or "nothing" for a, b in ((old, new), (new, old)))
+    log.info("reloaded: in place of [%s], serving [%s]", gone, come)
 
 
 def _start_learning(settings: Settings, cluster: Cluster, lineup: "Lineup", health: Health, stack: ExitStack) -> None:

@@ -20,8 +20,8 @@ from textsift.errors import TextsiftError, UsageError
 
 log = logging.getLogger(__name__)
 
-# Runs worker number so-and-so in a new process, and has it call `report` on the connection.
-Target = Callable[[int, Connection], None]
+# Runs a worker with these settings in a new process, and has it call `report` on the connection.
+Target = Callable[[Settings, Connection], None]
 
 HALTED = 3  # a worker's exit code for a `Halt`, which only the supervisor sees
 
@@ -35,8 +35,8 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def report(connection: Connection, probe: Callable[[], tuple[str | None, str | None]]) -> None:
-    """In a worker: keeps telling the supervisor why it is unhealthy and why unready, and stops if that is gone."""
+def report(connection: Connection, probe: Callable[[], tuple[str | None, str | None, Settings]]) -> None:
+    """In a worker: keeps telling the supervisor why it is unhealthy, why unready and what it runs; stops if that is gone."""
 
     def repeat() -> None:
         with suppress(OSError):
@@ -49,13 +49,14 @@ def report(connection: Connection, probe: Callable[[], tuple[str | None, str | N
 
 
 class Child:
-    def __init__(self, number: int, target: Target, failed_starts: int = 0) -> None:
+    def __init__(self, number: int, target: Target, settings: Settings, failed_starts: int = 0) -> None:
         context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
         self._connection, theirs = context.Pipe(duplex=False)
-        self.process = context.Process(target=target, args=(number, theirs))
+        self.process = context.Process(target=target, args=(settings, theirs))
         self.process.start()
         theirs.close()
         self.number, self.failed_starts = number, failed_starts
+        self.settings = settings  # for its successor: what is on disk by then may name another group
         self.unhealthy: str | None = None
         self.unready: str | None = "starting"
         self.was_ready = self.reload_due = False
@@ -64,7 +65,7 @@ class Child:
     def listen(self) -> None:
         with suppress(EOFError, OSError):
             while self._connection.poll():
-                self.unhealthy, self.unready = self._connection.recv()
+                self.unhealthy, self.unready, self.settings = self._connection.recv()
                 self.was_ready |= self.unready is None
                 self._heard = time.monotonic()
                 if self.reload_due:  # only now, as SIGHUP would kill a process that has no handler yet
@@ -120,7 +121,9 @@ class Supervisor:
             with serving(self._settings.http, self, lambda: generate_latest(registry)) as address:
                 log.info("starting %d workers; metrics at %s/metrics", self._count, address)
                 try:
-                    self._children.extend(Child(number, self._target) for number in range(self._count))
+                    self._children.extend(
+                        Child(number, self._target, self._settings_of(number)) for number in range(self._count)
+                    )
                     while not self.stopping.wait(0.1):
                         self._children = [self._tended(child) for child in self._children]
                 finally:
@@ -142,7 +145,16 @@ class Supervisor:
             raise TextsiftError(f"worker {child.number} failed to start {failed_starts} times in a row")
         log.warning("worker %d ended with %d; starting it again", child.number, code)
         child.unready = "restarting"
-        return child if self.stopping.wait(min(failed_starts, 5)) else Child(child.number, self._target, failed_starts)
+        if self.stopping.wait(min(failed_starts, 5)):
+            return child
+        successor = Child(child.number, self._target, child.settings, failed_starts)
+        successor.reload_due = child.reload_due
+        return successor
+
+    def _settings_of(self, number: int) -> Settings:
+        kafka = self._settings.kafka
+        own = kafka.model_copy(update={"instance_id": kafka.instance_id and f"{kafka.instance_id}-{number}"})
+        return self._settings.model_copy(update={"kafka": own})
 
     def _stop(self) -> None:
         self.stopping.set()

@@ -25,6 +25,11 @@ class Rule:
     block: float | None = None
     never_block: bool = False  # a post that reaches `review` is not blocked, whatever else it reaches
 
+    def __str__(self) -> str:
+        thresholds = {"review": self.review, "block": self.block}
+        actions = [f"{action} from {least}" for action, least in thresholds.items() if least is not None]
+        return f"{self.model}/{self.label}: {' and '.join(actions + ['never block'] * self.never_block)}"
+
     def covers(self, label: str) -> bool:
         return label != "ham" if self.label == "*" else label.casefold() == self.label.casefold()
 
