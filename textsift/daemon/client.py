@@ -1,5 +1,6 @@
 """The one file that imports kafka-python. It speaks in our records and errors, and steps round the client's traps."""
 
+import hashlib
 import logging
 import threading
 from collections import deque
@@ -100,6 +101,7 @@ class Cluster:
         if not settings.bootstrap:
             raise UsageError("no broker is set: give --bootstrap HOST:PORT, or kafka.bootstrap in the configuration")
         self.settings = settings
+        self.needing_keys: set[str] = set()  # topics that have refused a record with none, as compacted ones do
         self._options = client_options(
             settings, {role: set(client.DEFAULT_CONFIG) for role, client in _CLIENTS.items()}
         )
@@ -331,6 +333,11 @@ def _as_commit(offsets: Mapping[Partition, int]) -> dict[Any, Any]:
     return {TopicPartition(*partition): OffsetAndMetadata(offset, "", -1) for partition, offset in offsets.items()}
 
 
+def _key_for(record: Outgoing) -> bytes:
+    """The same for a repeat of the record and for no other, so that compaction loses nothing."""
+    return hashlib.blake2b(repr((record.value, record.headers)).encode(), digest_size=8).hexdigest().encode()
+
+
 class Writer:
     """Writes records and waits for their acknowledgement. For one thread. After a failure, make a new one."""
 
@@ -343,6 +350,7 @@ class Writer:
         self._producer = cluster.connect("producer", transactional_id=transactional_id, batch_size=batch_size)
         self._seconds = cluster.option("producer", "transaction_timeout_ms") / 1000
         self._transactional = transactional_id is not None
+        self._needing_keys = cluster.needing_keys
         if transactional_id:
             with self._closing_on_failure("start transactions"):
                 self._producer.init_transactions()
@@ -389,16 +397,22 @@ class Writer:
                 self._producer.send(
                     r.topic,
                     r.value,
-                    r.key,
+                    _key_for(r) if r.key is None and r.topic in self._needing_keys else r.key,
                     list(r.headers),
                     None if r.key is not None else lanes[r.topic][r.lane % len(lanes[r.topic])],
                 )
                 for r in records
             ]
             self._producer.flush(seconds)
-            for future in futures:  # that `flush` returned says nothing of success
-                if not future.succeeded():
-                    future.get(seconds)
+            # That `flush` returned says nothing of success.
+            failed = [
+                (record, future) for record, future in zip(records, futures, strict=True) if not future.succeeded()
+            ]
+            for record, future in failed:
+                if record.key is None and isinstance(future.exception, errors.InvalidRecordError):
+                    self._needing_keys.add(record.topic)
+            for _, future in failed:
+                future.get(seconds)
         except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError) as error:
             raise TooLarge(f"a record is over its topic's size limit: {error}") from error
 
