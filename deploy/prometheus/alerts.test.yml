@@ -144,3 +144,21 @@ tests:
       exp_annotations:
         summary: No worker is learning from feedback.
         action: Read the workers' logs, and check their rights to the feedback and state topics.
+- interval: 1m
+  input_series:
+  - series: textsift_trouble{job="textsift", cause="broker"}
+    values: 0x10 1x30
+  alert_rule_test:
+  - eval_time: 0m
+    alertname: TextsiftInTrouble
+    exp_alerts: []
+  - eval_time: 20m
+    alertname: TextsiftInTrouble
+    exp_alerts:
+    - exp_labels:
+        job: textsift
+        cause: broker
+        severity: critical
+      exp_annotations:
+        summary: A worker cannot reach its broker, find its input or write its output.
+        action: Read /readyz, or the last error in the log.

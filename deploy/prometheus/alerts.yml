@@ -17,6 +17,14 @@ groups:
     annotations:
       summary: Posts are waiting, and none is being finished.
       action: Check that the broker takes writes to the output topics, then read /healthz.
+  - alert: TextsiftInTrouble
+    expr: max by (job, cause) (textsift_trouble) == 1
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: A worker cannot reach its broker, find its input or write its output.
+      action: Read /readyz, or the last error in the log.
   - alert: TextsiftFallingBehind
     expr: sum by (job) (textsift_lag_records) > 10000 and sum by (job) (deriv(textsift_lag_records[10m])) > 0
     for: 10m

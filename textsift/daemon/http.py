@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Protocol
 
@@ -25,6 +25,10 @@ def serving(settings: HttpSettings, health: Probed, metrics: Callable[[], bytes]
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
+
+        def handle(self) -> None:
+            with suppress(ConnectionError):  # a prober that hangs up would put a traceback in the log
+                super().handle()
 
         def do_GET(self) -> None:
             path = self.path.partition("?")[0]

@@ -44,6 +44,12 @@ REBALANCES = Counter(
 REWINDS = Counter(
     "textsift_rewinds_total", "Times that a write failed, and the input went back to its committed offsets."
 )
+TROUBLE = Gauge(
+    "textsift_trouble",
+    "1 while the `broker` is away, an `input` topic is missing, or a `write` keeps failing. `/readyz` has the details.",
+    ["cause"],
+    multiprocess_mode="livemax",
+)
 SCORES = Histogram(
     "textsift_score",
     "For a spam model its spam score, and for any other its highest. A change of shape means drift.",

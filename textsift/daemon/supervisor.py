@@ -36,7 +36,7 @@ def cores() -> int:
 
 
 def report(connection: Connection, probe: Callable[[], tuple[str | None, str | None, Settings]]) -> None:
-    """In a worker: keeps telling the supervisor why it is unhealthy, why unready and what it runs; stops if that is gone."""
+    """In a worker: keeps telling the supervisor its health, readiness and settings, and stops if that is gone."""
 
     def repeat() -> None:
         with suppress(OSError):

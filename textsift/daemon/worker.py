@@ -22,6 +22,7 @@ from textsift.daemon.ledger import Ledger, Window
 from textsift.daemon.publisher import Publisher
 from textsift.daemon.records import Partition
 from textsift.daemon.tally import Tally
+from textsift.daemon.troubles import Troubles
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,8 @@ _OPEN_WINDOWS = 3
 _POLL_SECONDS = 0.05
 _COMMIT_SECONDS = 0.25
 _REPORT_SECONDS = 1.0
+_LONGEST_PAUSE_SECONDS = 8.0  # between writes that keep failing
+_SETTLED_SECONDS = 30.0  # with no new failure, after which the write that failed is no longer this worker's to do
 
 
 class Worker:
@@ -56,6 +59,9 @@ class Worker:
         self._committed: dict[Partition, int] = {}
         self._lagging: set[Partition] = set()
         self._joined = False
+        self._troubles = Troubles(health, clock)
+        self._failures = 0  # of writes, in a row
+        self._last_failure = ("", 0.0)  # its message and its time
         self._commit_due = self._report_due = 0.0
 
     def run(self) -> None:
@@ -157,12 +163,17 @@ class Worker:
             self._commit_due = self._clock() + _COMMIT_SECONDS
 
     def _report(self) -> None:
-        if not self._ledger.size and not self._rewinding:
+        failure, failed_at = self._last_failure
+        failing = self._failures > 1 and self._clock() - failed_at < _SETTLED_SECONDS
+        if not self._ledger.size and not self._rewinding and not failing:  # a rewind empties the ledger too
             self._health.moved()
         due = self._clock() >= self._report_due
         missing = self._member.missing_topics(refresh=due)
-        self._health.await_("input", f"the input topic {', '.join(missing)} does not exist" if missing else None)
-        self._health.await_("group", None if self._joined and self._member.connected else "not in the consumer group")
+        away = self._joined and not self._member.connected
+        self._troubles.note("input", f"the input topic {', '.join(missing)} does not exist" if missing else None)
+        self._troubles.note("broker", "the group's broker does not answer" if away else None)
+        self._troubles.note("write", failure if failing else None)
+        self._health.await_("group", None if self._joined else "not in the consumer group")
         self._health.await_("start", None)
         if not due:
             return
@@ -237,10 +248,16 @@ class Worker:
                     [message for outcome in outcomes for message in outcome.messages], ends, generation
                 )
         except Unavailable as error:
-            log.warning("%s; going back to the committed offsets", error)
+            if not self._failures or str(error) != self._last_failure[0]:
+                log.warning("%s; going back to the committed offsets", error)
+            self._last_failure = str(error), self._clock()
+            self._failures += 1
             metrics.REWINDS.inc()
+            if self._failures > 2:
+                self._health.stopping.wait(min(0.25 * 2 ** min(self._failures - 3, 10), _LONGEST_PAUSE_SECONDS))
             self._recover()
             return False
+        self._failures = 0
         self._tally.count(outcomes)
         self._health.moved()
         return True
