@@ -13,7 +13,7 @@ from textsift.train.examples import Example
 from textsift.train.policy import Target, entry_for, lowest_threshold
 from textsift.train.training import Plan, train
 
-SPAM, SPAM_ON_FOOD = (f"claim free cash prize winner bonus offer {end}" for end in ("goal coach", "pasta garlic"))
+SPAM, SPAM_ON_SPORTS = (f"claim free cash prize winner bonus offer {end}" for end in ("", "goal coach referee"))
 
 
 @pytest.mark.parametrize(("share", "precision"), [(0.01, 0.5), (0.05, 0.5), (0.05, 0.9)])
@@ -54,16 +54,16 @@ def test_training_stores_a_policy_that_applies_under_any_name(shelf, encoder_fol
 
 @pytest.fixture
 def models(bundles, tmp_path):
-    """A spam bundle with no policy, and a label bundle whose policy never blocks a post on food."""
+    """A spam bundle with no policy, and a label bundle whose policy never blocks a post on sports."""
     labels = shutil.copytree(bundles["labels"], tmp_path / "labels")
     manifest = json.loads((labels / "manifest.json").read_text())
-    policy = [{"label": "food", "review": 0.5, "never_block": True}]
+    policy = [{"label": "sports", "review": 0.5, "never_block": True}]
     (labels / "manifest.json").write_text(json.dumps(manifest | {"policy": policy}))
     return {"spam": bundles["spam"], "labels": labels}
 
 
 def actions(classifier):
-    return [v["action"] for v in classifier.classify([SPAM, SPAM_ON_FOOD, "pasta recipe oven", "goal coach referee"])]
+    return [v["action"] for v in classifier.classify([SPAM, SPAM_ON_SPORTS, "goal coach referee", "pasta recipe oven"])]
 
 
 def test_a_bundles_policy_replaces_the_default_for_that_bundle_alone(models, bundles):
@@ -76,6 +76,6 @@ def test_a_configured_policy_replaces_every_bundles_own(models, tmp_path):
     config.write_text('[[policy]]\nmodel = "spam"\nblock = 0.5\n')
     assert actions(Classifier(models, config=config)) == ["block", "block", "allow", "allow"]
     config.write_text(
-        config.read_text() + '[[policy]]\nmodel = "labels"\nlabel = "food"\nreview = 0.5\nnever_block = true\n'
+        config.read_text() + '[[policy]]\nmodel = "labels"\nlabel = "sports"\nreview = 0.5\nnever_block = true\n'
     )
     assert actions(Classifier(models, config=config)) == ["block", "review", "review", "allow"]
