@@ -30,6 +30,7 @@ parser.add_argument("--rounds", type=int, default=3, help="turns for each conten
 parser.add_argument("--workers", type=int, default=cores())
 parser.add_argument("--rate", type=float, help="posts a second, for latency (default: a fifth of each one's capacity)")
 parser.add_argument("--cache", type=Path, help="keeps the float32 encoder's output here, for the next run")
+parser.add_argument("--release", type=Path, help="a checkout of the last release, to run in the same turns")
 parser.add_argument("--only", nargs="+", choices=["race", "agreement"], default=["race", "agreement"])
 arguments = parser.parse_args()
 device = choose_device(arguments.device)
@@ -83,9 +84,10 @@ def extras(race: Race, worker: Any, backlog: list[str], rest: list[str], seconds
 def races() -> None:
     posts = distinct_posts()
     backlog, rest = posts[: arguments.posts], posts[arguments.posts :]
-    contenders = {
+    contenders: dict[str, tuple[str | Path, int]] = {
         "plain loop": ("plain", 1),
         "tuned peer": ("peer", 1),
+        **({"the last release": (arguments.release, 1)} if arguments.release else {}),
         "textsift": ("textsift", 1),
         f"textsift --workers {arguments.workers}": ("textsift", arguments.workers),
     }

@@ -1,6 +1,7 @@
 """Runs one contender between two topics, and times it from outside with a second client."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -32,9 +33,13 @@ class Race:
         self.ready_seconds = 0.0
 
     @contextmanager
-    def running(self, contender: str, device: str, workers: int = 1, **worker: Any) -> Iterator[Any]:
+    def running(self, contender: str | Path, device: str, workers: int = 1, **worker: Any) -> Iterator[Any]:
+        """A path is a checkout of another version."""
         site, started = self.site, time.monotonic()
-        if contender == "textsift":
+        if isinstance(contender, Path):
+            other = {"program": ("-P", "-m", "textsift"), "env": os.environ | {"PYTHONPATH": str(contender)}}
+            process = site.process(["--device", device], **other).ready().process
+        elif contender == "textsift":
             process = site.process(["--device", device, "--workers", str(workers)], worker=worker).ready().process
         else:
             places = [site.broker.bootstrap, site.group, site.posts, site.verdicts]
