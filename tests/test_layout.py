@@ -29,7 +29,7 @@ def test_imports_point_down(layer):
     assert files and used <= BELOW[layer] | {layer, "errors"}
 
 
-@pytest.mark.parametrize(("library", "place"), [("kafka", "daemon/client.py"), ("prometheus_client", "daemon/")])
+@pytest.mark.parametrize(("library", "place"), [("kafka", "daemon/client/"), ("prometheus_client", "daemon/")])
 def test_a_library_stays_in_its_place(library, place):
     users = [path for path in PACKAGE.rglob("*.py") if any(name[0] == library for name in imports(path))]
     assert users and all(path.relative_to(PACKAGE).as_posix().startswith(place) for path in users)

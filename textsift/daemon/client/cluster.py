@@ -1,0 +1,115 @@
+"""Connections and topics."""
+
+import logging
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from kafka import (
+    KafkaAdminClient,
+    KafkaConsumer,
+    KafkaProducer,
+    errors,
+)
+from kafka.admin import ConfigResource
+
+from textsift.config.settings import KafkaSettings
+from textsift.daemon.client.errors import Unavailable, translated
+from textsift.daemon.options import client_options
+from textsift.errors import UsageError
+
+log = logging.getLogger(__name__)
+
+DEFAULT_SIZE_LIMIT = 1_048_576
+_CLIENTS = {"consumer": KafkaConsumer, "producer": KafkaProducer, "admin": KafkaAdminClient}
+PATIENCE_MS = 2000  # for a call that the caller repeats anyway
+
+
+class _LastComplaint(logging.Handler):
+    """The client raises a bare timeout when it cannot connect. The cause is only in its log."""
+
+    cause = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        for argument in record.args or ():
+            if isinstance(argument, Exception) and not isinstance(argument, errors.KafkaTimeoutError):
+                self.cause = " ".join(str(argument).split())
+
+
+class Cluster:
+    """Makes clients, and looks after topics. Nothing connects until it is used."""
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        if not settings.bootstrap:
+            raise UsageError("no broker is set: give --bootstrap HOST:PORT, or kafka.bootstrap in the configuration")
+        self.settings = settings
+        self.needing_keys: set[str] = set()  # topics that have refused a record with none, as compacted ones do
+        self._options = client_options(
+            settings, {role: set(client.DEFAULT_CONFIG) for role, client in _CLIENTS.items()}
+        )
+
+    def option(self, role: str, name: str) -> Any:
+        return self._options[role].get(name, _CLIENTS[role].DEFAULT_CONFIG[name])
+
+    def connect(self, role: str, **fixed: Any) -> Any:
+        complaint = _LastComplaint(logging.WARNING)
+        logger = logging.getLogger("kafka.net.manager")
+        logger.addHandler(complaint)
+        try:
+            client = _CLIENTS[role](**self._options[role] | fixed)
+            if role != "admin":  # the client takes this option, but never hands it on to the part that asks for topics
+                (client._cluster if role == "consumer" else client._metadata).config["allow_auto_create_topics"] = False
+            return client
+        except (errors.KafkaConfigurationError, ValueError, TypeError) as error:
+            raise UsageError(f"wrong setting: kafka.options: {error}") from error
+        except (errors.KafkaError, OSError) as error:
+            cause = complaint.cause or "no answer; check the address, and that security_protocol is the listener's"
+            problem = (
+                "refused the SASL user name or password" if "SaslAuthenticationFailed" in cause else "is unreachable"
+            )
+            # The client drops the broker's refusal when it arrives together with the hang-up.
+            if "socket disconnected" in cause and self.option(role, "security_protocol").startswith("SASL"):
+                problem = "hung up, so it most likely refused the SASL user name or password"
+            raise Unavailable(f"the Kafka broker at {self.settings.bootstrap} {problem}: {cause}") from error
+        finally:
+            logger.removeHandler(complaint)
+
+    @contextmanager
+    def _admin(self, doing: str) -> Iterator[Any]:
+        admin = self.connect("admin")
+        try:
+            with translated(doing):
+                yield admin
+        finally:
+            admin.close()
+
+    def topics(self) -> dict[str, int]:
+        """Each topic's number of partitions."""
+        with self._admin("list topics") as admin:
+            return {topic["name"]: len(topic["partitions"]) for topic in admin.describe_topics()}
+
+    def ensure_topics(self, wanted: Mapping[str, Mapping[str, Any]]) -> None:
+        """Creates the missing ones, each from its `num_partitions` and `configs`, or else the broker's defaults."""
+        present = self.topics()
+        if not (missing := {name: spec for name, spec in wanted.items() if name not in present}):
+            return
+        if not self.settings.create_topics:
+            raise UsageError(f"the topics {', '.join(missing)} do not exist, and kafka.create_topics is false")
+        for name, spec in missing.items():
+            with self._admin(f"create the topic {name}") as admin, suppress(errors.TopicAlreadyExistsError):
+                admin.create_topics({name: spec}, wait_for_metadata=True)
+                log.info("created the topic %s", name)
+
+    def topic_setting(self, topics: Collection[str], name: str) -> dict[str, str | None]:
+        """None where the broker will not say."""
+        described: dict[str, Any] = {}
+        with self._admin("read topic settings") as admin, suppress(errors.KafkaError):
+            resources = [ConfigResource("TOPIC", topic, [name]) for topic in topics]
+            described = admin.describe_configs(resources, config_filter="all").get("topic", {})
+        return {topic: described.get(topic, {}).get(name, {}).get("value") for topic in topics}
+
+    def size_limits(self, topics: Collection[str]) -> dict[str, int]:
+        """The largest record that each topic takes. Kafka's default stands in where the broker will not say."""
+        told = self.topic_setting(topics, "max.message.bytes")
+        most = self.option("producer", "max_request_size")
+        return {topic: min(int(limit or DEFAULT_SIZE_LIMIT), most) for topic, limit in told.items()}

@@ -1,0 +1,27 @@
+"""Mends the client where it would stop a partition for good."""
+
+from collections.abc import Callable
+from typing import Any
+
+from kafka.record.default_records import DefaultRecordBatch
+
+
+class _LenientBytes(bytearray):
+    def __getitem__(self, index: Any) -> Any:
+        part = super().__getitem__(index)
+        return _LenientBytes(part) if isinstance(index, slice) else part
+
+    def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
+        return super().decode(encoding, errors)
+
+
+def _read_leniently(batch: Any, read: Callable[[Any], Any] = DefaultRecordBatch._read_msg) -> Any:
+    """A header name that is not UTF-8 would raise in every poll, and so stop its partition for good."""
+    try:
+        return read(batch)
+    except UnicodeDecodeError:
+        batch._buffer = _LenientBytes(batch._buffer)
+        return read(batch)
+
+
+DefaultRecordBatch._read_msg = _read_leniently

@@ -1,0 +1,124 @@
+"""A producer, transactional or not."""
+
+import hashlib
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from kafka import (
+    errors,
+)
+
+from textsift.daemon.client.cluster import DEFAULT_SIZE_LIMIT, PATIENCE_MS, Cluster
+from textsift.daemon.client.errors import TooLarge, translated
+from textsift.daemon.client.reader import as_commit
+from textsift.daemon.records import Outgoing, Partition
+from textsift.errors import TextsiftError
+
+
+def _key_for(record: Outgoing) -> bytes:
+    """The same for a repeat of the record and for no other, so that compaction loses nothing."""
+    return hashlib.blake2b(repr((record.value, record.headers)).encode(), digest_size=8).hexdigest().encode()
+
+
+class Writer:
+    """Writes records and waits for their acknowledgement. For one thread. After a failure, make a new one."""
+
+    def __init__(self, cluster: Cluster, transactional_id: str | None = None, limit: int = DEFAULT_SIZE_LIMIT) -> None:
+        """With a transactional id it fences the previous writer of that id, and settles its open transaction.
+
+        `limit` is the least of its topics' size limits, which apply to whole batches. The client fails to split them.
+        """
+        batch_size = min(cluster.option("producer", "batch_size"), limit // 2)
+        self._producer = cluster.connect("producer", transactional_id=transactional_id, batch_size=batch_size)
+        self._seconds = cluster.option("producer", "transaction_timeout_ms") / 1000
+        self._transactional = transactional_id is not None
+        self._needing_keys = cluster.needing_keys
+        if transactional_id:
+            with self._closing_on_failure("start transactions"):
+                self._producer.init_transactions()
+
+    @contextmanager
+    def _closing_on_failure(self, doing: str) -> Iterator[None]:
+        try:
+            with translated(doing):
+                yield
+        except TextsiftError:
+            self.close()
+            raise
+
+    def write(
+        self,
+        records: Sequence[Outgoing],
+        offsets: Mapping[Partition, int] | None = None,
+        generation: Any = None,
+        patience: float | None = None,
+    ) -> None:
+        """Returns once all are acknowledged: within `patience` seconds, or else however long a broker is away.
+
+        A transactional writer commits them and a consumer's offsets as one, or gives up when the transaction expires.
+        """
+        with self._closing_on_failure("write to Kafka"):
+            if not self._transactional:
+                self._send(records, patience)
+                return
+            self._producer.begin_transaction()
+            try:
+                self._send(records, self._seconds)
+                if offsets:
+                    self._bounded(self._producer.send_offsets_to_transaction, as_commit(offsets), generation)
+            except (errors.KafkaError, TooLarge):
+                with suppress(errors.KafkaError):  # readers wait for an open transaction, so end it now if we can
+                    self._bounded(self._producer.abort_transaction, seconds=PATIENCE_MS / 1000)
+                raise
+            self._bounded(self._producer.commit_transaction)
+
+    def _send(self, records: Sequence[Outgoing], seconds: float | None) -> None:
+        lanes = {topic: sorted(self._producer.partitions_for(topic)) for topic in {record.topic for record in records}}
+        try:
+            futures = [
+                self._producer.send(
+                    r.topic,
+                    r.value,
+                    _key_for(r) if r.key is None and r.topic in self._needing_keys else r.key,
+                    list(r.headers),
+                    None if r.key is not None else lanes[r.topic][r.lane % len(lanes[r.topic])],
+                )
+                for r in records
+            ]
+            self._producer.flush(seconds)
+            # That `flush` returned says nothing of success.
+            failed = [
+                (record, future) for record, future in zip(records, futures, strict=True) if not future.succeeded()
+            ]
+            for record, future in failed:
+                if record.key is None and isinstance(future.exception, errors.InvalidRecordError):
+                    self._needing_keys.add(record.topic)
+            for _, future in failed:
+                future.get(seconds)
+        except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError) as error:
+            raise TooLarge(f"a record is over its topic's size limit: {error}") from error
+
+    def _bounded(self, call: Callable[..., None], *arguments: Any, seconds: float | None = None) -> None:
+        """The client's transaction calls wait for ever."""
+        outcome: list[Exception | None] = []
+
+        def attempt() -> None:
+            try:
+                call(*arguments)
+                outcome.append(None)
+            except Exception as error:
+                outcome.append(error)
+
+        thread = threading.Thread(target=attempt, name="transaction", daemon=True)
+        thread.start()
+        thread.join(seconds or self._seconds)
+        if error := outcome[0] if outcome else errors.KafkaTimeoutError(f"{call.__name__} got no answer"):
+            raise error
+
+    def close(self) -> None:
+        """Drops whatever is not yet sent. The client's own `close` would try to send it first, and raise."""
+        self._producer._unregister_cleanup()
+        self._producer._closed = True
+        self._producer._sender.force_close()
