@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from kafka import (
-    errors,
-)
+from kafka import errors
 
 from textsift.errors import Halt, TextsiftError
 

@@ -4,10 +4,7 @@ from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from kafka import (
-    ConsumerRebalanceListener,
-    TopicPartition,
-)
+from kafka import ConsumerRebalanceListener, TopicPartition
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 
 from textsift.daemon.client.cluster import Cluster

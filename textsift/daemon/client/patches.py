@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from kafka.consumer.fetcher import Fetcher
 from kafka.record.default_records import DefaultRecordBatch
 
 
@@ -25,3 +26,11 @@ def _read_leniently(batch: Any, read: Callable[[Any], Any] = DefaultRecordBatch.
 
 
 DefaultRecordBatch._read_msg = _read_leniently
+
+
+def _aborts(records: Any, batch: Any) -> bool:
+    """Compaction may have emptied a control batch, and the client takes its first record without looking."""
+    return bool(batch.is_control_batch and (marker := next(iter(batch), None)) and marker.abort)
+
+
+Fetcher.PartitionRecords._contains_abort_marker = _aborts

@@ -1,21 +1,25 @@
 """A consumer of partitions that its caller names."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
-from kafka import (
-    OffsetAndMetadata,
-    TopicPartition,
-    errors,
-)
+from kafka import OffsetAndMetadata, TopicPartition, errors
 
 from textsift.daemon.client.cluster import PATIENCE_MS, Cluster
-from textsift.daemon.client.errors import translated
+from textsift.daemon.client.errors import Unavailable, translated
 from textsift.daemon.records import Partition, Record
 
 log = logging.getLogger(__name__)
+
+
+def _looked_up(ask: Callable[[list[Any], int], Any], partitions: list[Any], milliseconds: int) -> dict[Any, int]:
+    with translated("read offsets"):
+        try:
+            return ask(partitions, milliseconds)
+        except KeyError as error:  # the client leaves such a partition out of its answer, and then looks for it there
+            raise Unavailable("cannot read offsets: {}:{} has no leader".format(*error.args[0])) from None
 
 
 class Reader:
@@ -34,15 +38,17 @@ class Reader:
 
     def partitions(self, topic: str) -> list[Partition]:
         with translated(f"describe {topic}"):
-            return [Partition(topic, number) for number in sorted(self._consumer.partitions_for_topic(topic))]
+            if not (numbers := self._consumer.partitions_for_topic(topic)):
+                raise Unavailable(f"the topic {topic} does not exist")
+        return [Partition(topic, number) for number in sorted(numbers)]
 
     def bounds(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
         """The first retained offset, and the end of what is committed."""
         asked = [TopicPartition(*partition) for partition in partitions]
-        with translated("read offsets"):
-            firsts, ends = (
-                ask(asked, 5 * PATIENCE_MS) for ask in (self._consumer.beginning_offsets, self._consumer.end_offsets)
-            )
+        firsts, ends = (
+            _looked_up(ask, asked, 5 * PATIENCE_MS)
+            for ask in (self._consumer.beginning_offsets, self._consumer.end_offsets)
+        )
         return {Partition(*partition): (firsts[partition], ends[partition]) for partition in asked}
 
     def poll(self, seconds: float, most: int = 2000) -> list[Record]:
@@ -64,7 +70,7 @@ class Reader:
         ]
 
     def _skip_deleted(self, wanted: Mapping[Any, int]) -> None:
-        for partition, first in self._consumer.beginning_offsets(list(wanted), PATIENCE_MS).items():
+        for partition, first in _looked_up(self._consumer.beginning_offsets, list(wanted), PATIENCE_MS).items():
             self.missed += max(first - wanted[partition], 0)
             log.warning("%s:%d has no offset %d any more; reading from %d", *partition, wanted[partition], first)
             self._consumer.seek(partition, first)

@@ -6,9 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from kafka import (
-    errors,
-)
+from kafka import errors
 
 from textsift.daemon.client.cluster import DEFAULT_SIZE_LIMIT, PATIENCE_MS, Cluster
 from textsift.daemon.client.errors import TooLarge, translated

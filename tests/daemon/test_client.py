@@ -1,0 +1,44 @@
+"""What the wrapper adds to kafka-python."""
+
+import struct
+
+import pytest
+from kafka.consumer.fetcher import Fetcher
+from kafka.record import MemoryRecords
+from kafka.record.default_records import DefaultRecordBatchBuilder
+
+from textsift.config.settings import KafkaSettings
+from textsift.daemon.client import Cluster, Reader, Unavailable
+from textsift.daemon.records import Partition
+
+
+@pytest.fixture
+def reader(site, apache_kafka):
+    reader = Reader(Cluster(KafkaSettings(**site.values()["kafka"])))
+    yield reader
+    reader.close()
+
+
+def batch(offset, values, control=False):
+    builder = DefaultRecordBatchBuilder(2, 0, True, 7, 0, 0, 1000)
+    for delta, value in enumerate(values):
+        builder.append(delta, 0, None, value, [])
+    content = builder.build()
+    struct.pack_into(">q", content, 0, offset)
+    content[22] |= 0x20 * control
+    return bytes(content)
+
+
+def test_a_control_batch_that_compaction_emptied_is_passed_over():
+    records = MemoryRecords(batch(0, [], control=True) + batch(1, [b"after"]))
+    part = Fetcher.PartitionRecords(0, Partition("t", 0), records, check_crcs=False, isolation_level=1)
+    assert [record.value for record in part.take()] == [b"after"]
+
+
+def test_a_partition_with_no_leader_is_named(site, reader, monkeypatch):
+    site.broker.create(site.posts, 2)
+    partitions, metadata = reader.partitions(site.posts), reader._consumer._cluster
+    leader = metadata.leader_for_partition
+    monkeypatch.setattr(metadata, "leader_for_partition", lambda p: -1 if p.partition else leader(p))
+    with pytest.raises(Unavailable, match=f"{site.posts}:1 has no leader"):
+        reader.bounds(partitions)
