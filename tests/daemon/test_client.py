@@ -7,6 +7,7 @@ from kafka.consumer.fetcher import Fetcher
 from kafka.record import MemoryRecords
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
+from tests.support.brokers import until
 from textsift.config.settings import KafkaSettings
 from textsift.daemon.client import Cluster, Reader, Unavailable
 from textsift.daemon.records import Partition
@@ -42,3 +43,15 @@ def test_a_partition_with_no_leader_is_named(site, reader, monkeypatch):
     monkeypatch.setattr(metadata, "leader_for_partition", lambda p: -1 if p.partition else leader(p))
     with pytest.raises(Unavailable, match=f"{site.posts}:1 has no leader"):
         reader.bounds(partitions)
+
+
+@pytest.mark.parametrize("codec", ["zstd", "gzip"])
+def test_a_poll_unpacks_no_more_than_it_has_room_for(site, reader, codec):
+    site.broker.create(site.posts, 2)
+    values = [b"%03d" % i + b"a" * 99_997 for i in range(60)]
+    site.broker.send(site.posts, values, compression_type=codec, linger_ms=200)
+    reader.assign(dict.fromkeys(reader.partitions(site.posts), 0))
+    polls = []
+    until(lambda: polls.append(reader.poll(0.1, room=250_000)) or sum(map(len, polls)) >= 60)
+    assert max(map(len, polls)) == 3
+    assert sorted(record.value for records in polls for record in records) == values

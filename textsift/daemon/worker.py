@@ -129,11 +129,11 @@ class Worker:
         self._changed.notify_all()
 
     def _fetch(self) -> None:
-        full = self._ledger.size >= self._buffer_bytes
-        self._member.hold(paused=full)
+        room = self._buffer_bytes - self._ledger.size
+        self._member.hold(paused=room <= 0)
         records = []
         try:
-            records = self._member.poll(_POLL_SECONDS)
+            records = self._member.poll(_POLL_SECONDS, room=room)
         finally:
             with self._changed:
                 self._follow_group()  # first, as the records are from after any change

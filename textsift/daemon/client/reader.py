@@ -9,6 +9,7 @@ from kafka import OffsetAndMetadata, TopicPartition, errors
 
 from textsift.daemon.client.cluster import PATIENCE_MS, Cluster
 from textsift.daemon.client.errors import Unavailable, translated
+from textsift.daemon.client.unpacking import UnpackingLimit
 from textsift.daemon.records import Partition, Record
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ class Reader:
         self._consumer = cluster.connect(
             "consumer", enable_auto_commit=False, auto_offset_reset="none", isolation_level="read_committed", **fixed
         )
+        self._limit = UnpackingLimit(self._consumer)
         self.missed = 0  # offsets that retention deleted before they were read, until the caller clears it
 
     def assign(self, offsets: Mapping[Partition, int]) -> None:
@@ -51,8 +53,9 @@ class Reader:
         )
         return {Partition(*partition): (firsts[partition], ends[partition]) for partition in asked}
 
-    def poll(self, seconds: float, most: int = 2000) -> list[Record]:
-        """May block for `seconds`."""
+    def poll(self, seconds: float, most: int = 2000, room: int = 8_000_000) -> list[Record]:
+        """May block for `seconds`. It stops at `most` records, or with the one that brings their bytes to `room`."""
+        self._limit.room = max(room, 1)
         with translated("read from Kafka"):
             try:
                 polled = self._consumer.poll(seconds * 1000, most)
