@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from confluent_kafka import Consumer, IsolationLevel, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, OffsetSpec
 
 ROOT = Path(__file__).parents[2]
 
@@ -62,6 +62,22 @@ class Broker:
         settings = {key.replace("_", "."): str(value) for key, value in config.items()}
         admin.create_topics([NewTopic(topic, partitions, config=settings)])[topic].result(30)
         until(lambda: admin.list_topics(timeout=10).topics.get(topic), what=topic)
+
+    def delete(self, topic):
+        admin = self.admin()
+        admin.delete_topics([topic])[topic].result(30)
+
+    def configure(self, topic, **config):
+        admin, resource = self.admin(), ConfigResource("topic", topic)
+        for key, value in config.items():
+            entry = ConfigEntry(key.replace("_", "."), str(value), incremental_operation=AlterConfigOpType.SET)
+            resource.add_incremental_config(entry)
+        admin.incremental_alter_configs([resource])[resource].result(30)
+
+    def commit(self, group, offset):
+        consumer = self._consumer(group)
+        consumer.commit(offsets=[offset], asynchronous=False)
+        consumer.close()
 
     def admin(self):
         return AdminClient(self._config)

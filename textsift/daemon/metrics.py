@@ -27,6 +27,11 @@ REJECTED = Gauge(
 )
 CACHE = Counter("textsift_cache_lookups_total", "Results looked for among those of repeated texts.", ["outcome"])
 MISSED = Counter("textsift_missed_offsets_total", "Input offsets that retention deleted before they were read.")
+INPUT_RESETS = Counter(
+    "textsift_input_resets_total",
+    "Times that an input partition was read from an earlier offset, as its topic was `remade` or its log `truncated`.",
+    ["cause"],
+)
 STAGE_SECONDS = Histogram(
     "textsift_stage_seconds", "Time that a window spends in each stage.", ["stage"], buckets=_SECONDS
 )

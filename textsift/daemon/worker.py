@@ -121,12 +121,20 @@ class Worker:
         for change, partitions in self._member.changes():
             log.info("%s: %s", change, ", ".join(f"{topic}:{number}" for topic, number in partitions))
             metrics.REBALANCES.labels(change).inc()
-            self._ledger.release(partitions)
-            for partition in partitions:
-                self._committed.pop(partition, None)
+            self._release(partitions)
+        while self._member.resets:
+            reset = self._member.resets.pop()
+            metrics.INPUT_RESETS.labels(reset.cause).inc()
+            if reset.cause == "remade":  # of a truncated log, what was read before the cut is not read again
+                self._release([reset.partition])
         self._generation = None if self._member.rejoining else self._member.generation()
         self._joined |= self._generation is not None
         self._changed.notify_all()
+
+    def _release(self, partitions: list[Partition]) -> None:
+        self._ledger.release(partitions)
+        for partition in partitions:
+            self._committed.pop(partition, None)
 
     def _fetch(self) -> None:
         room = self._buffer_bytes - self._ledger.size

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from kafka import ConsumerRebalanceListener, TopicPartition
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
@@ -11,6 +11,13 @@ from textsift.daemon.client.cluster import Cluster
 from textsift.daemon.client.errors import translated
 from textsift.daemon.client.reader import Reader
 from textsift.daemon.records import Partition
+
+
+class Generation(NamedTuple):
+    """What a transaction shows to prove that its partitions were this member's, and which topics they were of."""
+
+    group: Any
+    topic_ids: dict[str, str]
 
 
 class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -63,9 +70,8 @@ class Member(Reader):
     def assignment(self) -> set[Partition]:
         return {Partition(*partition) for partition in self._consumer.assignment()}
 
-    def generation(self) -> Any:
-        """What a transaction shows to prove that its partitions were this member's."""
-        return self._consumer.group_metadata()
+    def generation(self) -> Generation:
+        return Generation(self._consumer.group_metadata(), dict(self._ids))
 
     def missing_topics(self, refresh: bool) -> list[str]:
         metadata = self._consumer._cluster

@@ -3,9 +3,10 @@
 import logging
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from kafka import OffsetAndMetadata, TopicPartition, errors
+from kafka.consumer.subscription_state import TopicPartitionState
 
 from textsift.daemon.client.cluster import PATIENCE_MS, Cluster
 from textsift.daemon.client.errors import Unavailable, translated
@@ -13,6 +14,17 @@ from textsift.daemon.client.unpacking import UnpackingLimit
 from textsift.daemon.records import Partition, Record
 
 log = logging.getLogger(__name__)
+
+
+_ID_NOTE = "textsift:"  # in a commit's metadata, before the topic's id
+
+
+class Reset(NamedTuple):
+    """The reader went back, because a partition no longer holds what was read from it."""
+
+    cause: Literal["remade", "truncated"]
+    partition: Partition
+    offset: int
 
 
 def _looked_up(ask: Callable[[list[Any], int], Any], partitions: list[Any], milliseconds: int) -> dict[Any, int]:
@@ -32,6 +44,29 @@ class Reader:
         )
         self._limit = UnpackingLimit(self._consumer)
         self.missed = 0  # offsets that retention deleted before they were read, until the caller clears it
+        self.resets: list[Reset] = []  # likewise
+        self._ids: dict[str, str] = {}  # of the topics that the positions belong to
+        if fixed.get("group_id"):
+            self._ignore_commits_to_earlier_topics()
+
+    def _ignore_commits_to_earlier_topics(self) -> None:
+        """Kafka takes a commit by the topic's name, so one that comes late can land on a namesake. Ours carry the id."""
+        coordinator = self._consumer._coordinator
+        fetch = coordinator.fetch_committed_offsets_async
+
+        def current(topic: str, note: str | None) -> bool:
+            known = self.topic_id(topic)
+            return not (known and note and note.startswith(_ID_NOTE)) or note == _ID_NOTE + known
+
+        async def fetch_current(*arguments: Any, **options: Any) -> dict[Any, Any]:
+            found = await fetch(*arguments, **options)
+            return {partition: at for partition, at in found.items() if current(partition.topic, at.metadata)}
+
+        coordinator.fetch_committed_offsets_async = fetch_current
+
+    def topic_id(self, topic: str) -> str | None:
+        """By the last metadata. None for a topic that is missing, and from a broker before Kafka 2.8."""
+        return str(id) if (id := self._consumer._cluster.topic_id(topic)) else None
 
     def assign(self, offsets: Mapping[Partition, int]) -> None:
         self._consumer.assign([TopicPartition(*partition) for partition in offsets])
@@ -56,27 +91,55 @@ class Reader:
     def poll(self, seconds: float, most: int = 2000, room: int = 8_000_000) -> list[Record]:
         """May block for `seconds`. It stops at `most` records, or with the one that brings their bytes to `room`."""
         self._limit.room = max(room, 1)
+        polled: dict[Any, Any] = {}
         with translated("read from Kafka"):
             try:
                 polled = self._consumer.poll(seconds * 1000, most)
             except errors.NoOffsetForPartitionError as error:
                 self._consumer.seek_to_beginning(*error.args[0])
-                return []
             except errors.OffsetOutOfRangeError as error:
                 self._skip_deleted(error.args[0])
-                return []
+            except errors.LogTruncationError as error:
+                self._follow_truncation(error.divergent_offsets)
+        remade = self._restart_remade()
         return [
             Record(ours, r.offset, r.key, r.value, [(name, value or b"") for name, value in r.headers], r.timestamp)
             for partition, records in polled.items()
+            if partition.topic not in remade
             for ours in [Partition(*partition)]
             for r in records
         ]
+
+    def _restart_remade(self) -> set[str]:
+        """The topics whose id has changed. Their partitions start as if newly assigned, since old offsets mean nothing."""
+        states, remade = self._consumer._subscription.assignment, set()
+        for topic in {partition.topic for partition in list(states)}:
+            if (now := self.topic_id(topic)) and self._ids.setdefault(topic, now) != now:
+                log.warning("the topic %s was deleted and made again; reading it from its start", topic)
+                self._ids[topic] = now
+                remade.add(topic)
+        for partition in [partition for partition in list(states) if partition.topic in remade]:
+            states[partition] = TopicPartitionState()
+            self.resets.append(Reset("remade", Partition(*partition), 0))
+        return remade
+
+    def _follow_truncation(self, divergent: Mapping[Any, Any]) -> None:
+        """As after an unclean election: new records have taken offsets that were read already."""
+        for partition in divergent.keys() & self._consumer.assignment():
+            if place := divergent[partition]:
+                self._consumer._subscription.seek(partition, place)
+            else:
+                self._consumer.seek_to_beginning(partition)
+            self.resets.append(Reset("truncated", Partition(*partition), place.offset if place else 0))
+            log.warning("the broker truncated %s:%d; reading from offset %d", *partition, self.resets[-1].offset)
 
     def _skip_deleted(self, wanted: Mapping[Any, int]) -> None:
         for partition, first in _looked_up(self._consumer.beginning_offsets, list(wanted), PATIENCE_MS).items():
             self.missed += max(first - wanted[partition], 0)
             log.warning("%s:%d has no offset %d any more; reading from %d", *partition, wanted[partition], first)
             self._consumer.seek(partition, first)
+            if wanted[partition] > first:
+                self.resets.append(Reset("truncated", Partition(*partition), first))
 
     def positions(self) -> dict[Partition, tuple[int, int | None]]:
         """For the partitions that have one, the next offset to be read and the last known end. Never blocks."""
@@ -93,12 +156,13 @@ class Reader:
     def commit(self, offsets: Mapping[Partition, int], seconds: float) -> None:
         """Blocks for at most `seconds`."""
         with translated("commit offsets"):
-            self._consumer.commit(as_commit(offsets), timeout_ms=seconds * 1000)
+            self._consumer.commit(as_commit(offsets, self._ids), timeout_ms=seconds * 1000)
 
     def close(self) -> None:
         with suppress(errors.KafkaError):
             self._consumer.close(autocommit=False, timeout_ms=PATIENCE_MS)
 
 
-def as_commit(offsets: Mapping[Partition, int]) -> dict[Any, Any]:
-    return {TopicPartition(*partition): OffsetAndMetadata(offset, "", -1) for partition, offset in offsets.items()}
+def as_commit(offsets: Mapping[Partition, int], topic_ids: Mapping[str, str]) -> dict[Any, Any]:
+    notes = {topic: _ID_NOTE + id for topic, id in topic_ids.items()}
+    return {TopicPartition(*p): OffsetAndMetadata(offset, notes.get(p.topic, ""), -1) for p, offset in offsets.items()}

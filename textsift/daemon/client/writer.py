@@ -10,6 +10,7 @@ from kafka import errors
 
 from textsift.daemon.client.cluster import DEFAULT_SIZE_LIMIT, PATIENCE_MS, Cluster
 from textsift.daemon.client.errors import TooLarge, translated
+from textsift.daemon.client.member import Generation
 from textsift.daemon.client.reader import as_commit
 from textsift.daemon.records import Outgoing, Partition
 from textsift.errors import TextsiftError
@@ -50,7 +51,7 @@ class Writer:
         self,
         records: Sequence[Outgoing],
         offsets: Mapping[Partition, int] | None = None,
-        generation: Any = None,
+        generation: Generation | None = None,
         patience: float | None = None,
     ) -> None:
         """Returns once all are acknowledged: within `patience` seconds, or else however long a broker is away.
@@ -64,8 +65,9 @@ class Writer:
             self._producer.begin_transaction()
             try:
                 self._send(records, self._seconds)
-                if offsets:
-                    self._bounded(self._producer.send_offsets_to_transaction, as_commit(offsets), generation)
+                if offsets and generation:
+                    commit = as_commit(offsets, generation.topic_ids)
+                    self._bounded(self._producer.send_offsets_to_transaction, commit, generation.group)
             except (errors.KafkaError, TooLarge):
                 with suppress(errors.KafkaError):  # readers wait for an open transaction, so end it now if we can
                     self._bounded(self._producer.abort_transaction, seconds=PATIENCE_MS / 1000)
