@@ -11,6 +11,8 @@ from tests.support.brokers import until
 from textsift.config.settings import KafkaSettings
 from textsift.daemon.client import Cluster, Reader, Unavailable
 from textsift.daemon.records import Partition
+from textsift.daemon.topics import TopicPlan
+from textsift.errors import Halt
 
 
 @pytest.fixture
@@ -55,3 +57,12 @@ def test_a_poll_unpacks_no_more_than_it_has_room_for(site, reader, codec):
     until(lambda: polls.append(reader.poll(0.1, room=250_000)) or sum(map(len, polls)) >= 60)
     assert max(map(len, polls)) == 3
     assert sorted(record.value for records in polls for record in records) == values
+
+
+def test_a_topic_is_made_without_the_settings_that_a_cluster_refuses(site, apache_kafka, caplog):
+    cluster, refused = Cluster(KafkaSettings(**site.values()["kafka"])), {"segment.bytes": "1"}
+    cluster.ensure_topics({site.state: TopicPlan(1, {"cleanup.policy": "compact"}, refused)})
+    assert cluster.topic_setting([site.state], "cleanup.policy") == {site.state: "compact"}
+    assert "with segment.bytes=1; asking again" in caplog.text
+    with pytest.raises(Halt, match=f"refused to create the topic {site.feedback} with segment.bytes=1; create it"):
+        cluster.ensure_topics({site.feedback: TopicPlan(1, refused)})

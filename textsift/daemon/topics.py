@@ -1,30 +1,30 @@
 """The topics that a worker writes to, and how it creates them."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, field
 
 from textsift.config.settings import Settings
 from textsift.models.manifest import Manifest
 
-# Compaction leaves the open segment alone, so small segments keep the topic small.
-_STATE = {
-    "num_partitions": 1,
-    "configs": {
-        "cleanup.policy": "compact",
-        "segment.bytes": str(32 * 2**20),
-        "min.cleanable.dirty.ratio": "0.1",
-        "max.message.bytes": "1048588",
-    },
-}
+
+@dataclass(frozen=True)
+class TopicPlan:
+    partitions: int = -1  # the broker's default
+    needed: Mapping[str, str] = field(default_factory=dict)
+    preferred: Mapping[str, str] = field(default_factory=dict)  # dropped if the cluster refuses them
+
+
+# Compaction leaves the open segment alone, so small segments keep the topic small. Rented clusters allow no less.
+_STATE = TopicPlan(1, {"cleanup.policy": "compact"}, {"segment.bytes": str(50 * 2**20)})
 # Feedback is small, costly to come by, and replayed for each new bundle.
-_FEEDBACK = {"num_partitions": 1, "configs": {"retention.ms": "-1", "retention.bytes": str(2**30)}}
+_FEEDBACK = TopicPlan(1, preferred={"retention.ms": "-1", "retention.bytes": str(2**30)})
 
 
 def learns(settings: Settings, manifests: Mapping[str, Manifest]) -> bool:
     return settings.learning.enabled and any(manifest.kind == "topic" for manifest in manifests.values())
 
 
-def own_topics(settings: Settings, learning: bool) -> dict[str, dict[str, Any]]:
+def own_topics(settings: Settings, learning: bool) -> dict[str, TopicPlan]:
     kafka = settings.kafka
-    topics: dict[str, dict[str, Any]] = {topic: {} for topic in (*settings.outputs, kafka.dead_letters)}
+    topics = {topic: TopicPlan() for topic in (*settings.outputs, kafka.dead_letters)}
     return topics | ({kafka.feedback: _FEEDBACK, kafka.state: _STATE} if learning else {})

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
@@ -11,7 +12,8 @@ from kafka.admin import ConfigResource
 from textsift.config.settings import KafkaSettings
 from textsift.daemon.client.errors import Unavailable, translated
 from textsift.daemon.options import client_options
-from textsift.errors import UsageError
+from textsift.daemon.topics import TopicPlan
+from textsift.errors import Halt, TextsiftError, UsageError
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +41,7 @@ class Cluster:
             raise UsageError("no broker is set: give --bootstrap HOST:PORT, or kafka.bootstrap in the configuration")
         self.settings = settings
         self.needing_keys: set[str] = set()  # topics that have refused a record with none, as compacted ones do
+        self._plans: dict[str, TopicPlan] = {}
         self._options = client_options(
             settings, {role: set(client.DEFAULT_CONFIG) for role, client in _CLIENTS.items()}
         )
@@ -83,17 +86,46 @@ class Cluster:
         with self._admin("list topics") as admin:
             return {topic["name"]: len(topic["partitions"]) for topic in admin.describe_topics()}
 
-    def ensure_topics(self, wanted: Mapping[str, Mapping[str, Any]]) -> None:
-        """Creates the missing ones, each from its `num_partitions` and `configs`, or else the broker's defaults."""
+    def rights(self, topics: Collection[str]) -> dict[str, Collection[str]]:
+        """What this user may do with each topic, such as `READ`, where the broker says. A hidden topic has none."""
+        with self._admin("describe topics") as admin:
+            described = admin.describe_topics(list(topics))
+        hidden = [t["name"] for t in described if t["error_code"] == errors.TopicAuthorizationFailedError.errno]
+        told = {t["name"]: t["authorized_operations"] for t in described if t.get("authorized_operations")}
+        return told | dict.fromkeys(hidden, ())
+
+    def ensure_topics(self, wanted: Mapping[str, TopicPlan]) -> None:
+        """Creates the missing ones, and remembers the plans for `restore_topics`."""
+        self._plans |= wanted
         present = self.topics()
-        if not (missing := {name: spec for name, spec in wanted.items() if name not in present}):
+        if not (missing := [name for name in wanted if name not in present]):
             return
+        if hidden := [name for name, rights in self.rights(missing).items() if not rights]:
+            raise Halt(f"the broker's ACLs give this user no access to the topics {', '.join(hidden)}")
         if not self.settings.create_topics:
             raise UsageError(f"the topics {', '.join(missing)} do not exist, and kafka.create_topics is false")
-        for name, spec in missing.items():
-            with self._admin(f"create the topic {name}") as admin, suppress(errors.TopicAlreadyExistsError):
+        for name in missing:
+            self._create(name, wanted[name])
+
+    def restore_topics(self, topics: Collection[str]) -> None:
+        """Makes those that were deleted again, where that is allowed. If it is not, the next write says what is missing."""
+        if self.settings.create_topics:
+            with suppress(TextsiftError):
+                self.ensure_topics({name: plan for name, plan in self._plans.items() if name in topics})
+
+    def _create(self, name: str, plan: TopicPlan) -> None:
+        spec = {"num_partitions": plan.partitions, "configs": {**plan.needed, **plan.preferred}}
+        with self._admin(f"create the topic {name}") as admin, suppress(errors.TopicAlreadyExistsError):
+            try:
                 admin.create_topics({name: spec}, wait_for_metadata=True)
                 log.info("created the topic %s", name)
+            except (errors.PolicyViolationError, errors.InvalidConfigurationError) as error:
+                asked = ", ".join(f"{key}={value}" for key, value in (plan.preferred or plan.needed).items())
+                refusal = f"the cluster refused to create the topic {name} with {asked or 'its own defaults'}"
+                if not plan.preferred:
+                    raise Halt(f"{refusal}; create it with the cluster's own tools") from error
+                log.warning("%s; asking again without", refusal)
+                self._create(name, replace(plan, preferred={}))
 
     def topic_setting(self, topics: Collection[str], name: str) -> dict[str, str | None]:
         """None where the broker will not say."""
