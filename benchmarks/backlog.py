@@ -66,7 +66,9 @@ def main() -> None:
         site = Site(kafka, STARTERS, Path(folder))
         try:
             kafka.create(site.posts, 4)
-            worker = site.process().ready()
+            for topic in (site.verdicts, site.dead_letters, site.feedback, site.state):
+                kafka.create(topic, 1)
+            worker = site.process(kafka={"create_topics": False}).ready()
 
             def note(when: str) -> None:
                 buffered = worker.metric("textsift_buffered_bytes") / 1e6

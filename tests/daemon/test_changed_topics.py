@@ -60,3 +60,41 @@ def test_a_truncated_input_is_read_from_where_it_diverges(bundles, tmp_path):
     finally:
         site.close()
         kafka.stop(crash=True)
+
+
+@DELIVERIES
+def test_deleted_outputs_are_made_again_with_whatever_partitions(site, delivery):
+    for topic in (site.posts, site.verdicts, site.dead_letters):
+        site.broker.create(topic, 6)
+    site.thread(kafka={"delivery": delivery}, **QUIET)
+    site.broker.send(site.posts, [{"value": value, "partition": 5} for value in (*posts(1), b"bad")])
+    site.caught_up()
+    for topic in (site.verdicts, site.dead_letters):
+        site.broker.delete(topic)
+    site.broker.create(site.verdicts, 1)
+    site.broker.send(site.posts, [{"value": value, "partition": 5} for value in (*posts(3, 1), b"worse")])
+    site.caught_up()
+    assert set(ids(site)) == {1, 2, 3}
+    assert {letter.value() for letter in site.broker.read(site.dead_letters, 1)} == {b"worse"}
+
+
+def test_an_output_that_may_not_be_made_again_is_named_until_it_is_back(site):
+    for topic in (site.posts, site.verdicts, site.dead_letters):
+        site.broker.create(topic, 1)
+    worker = site.thread(kafka={"create_topics": False}, options={"max_block_ms": 1000}, **QUIET).ready()
+    site.broker.delete(site.dead_letters)
+    site.broker.send(site.posts, [*posts(2), b"bad"], linger_ms=200)
+    until(lambda: f"cannot write to {site.dead_letters}: it does not exist" in worker.get("/readyz")[1])
+    site.broker.create(site.dead_letters, 1)
+    site.caught_up()
+    assert ids(site) == [0, 1]
+
+
+def test_a_record_that_is_refused_for_good_stops_the_worker_with_the_cause(site):
+    site.broker.create(site.posts, 1)
+    site.broker.create(site.verdicts, 1, message_timestamp_before_max_ms=0, message_timestamp_after_max_ms=0)
+    site.broker.send(site.posts, posts(300), linger_ms=200)
+    worker = site.thread(**QUIET)
+    until(lambda: not worker.alive())
+    assert f"cannot write to {site.verdicts}: InvalidTimestampError, 5 times in a row" in worker.last_words()
+    assert site.broker.lag(site.group, site.posts) > 0

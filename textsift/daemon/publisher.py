@@ -7,12 +7,14 @@ import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from textsift.daemon.client import Cluster, TooLarge, Unavailable, Writer
+from textsift.daemon.client import Cluster, Refused, TooLarge, Unavailable, Writer
 from textsift.daemon.records import Outgoing, Partition
+from textsift.errors import Halt
 
 log = logging.getLogger(__name__)
 
 _SHRUNK_SECONDS = 60.0
+_MOST_REFUSALS = 5  # in a row; each try repeats the records beside the refused one
 
 
 class Publisher:
@@ -25,7 +27,7 @@ class Publisher:
         self._id = f"{settings.group}.{settings.instance_id or uuid.uuid4().hex}" if self.transactional else None
         self.limits = cluster.size_limits(topics)
         self._refused: list[Outgoing] = []
-        self._failures = 0  # in a row
+        self._failures = self._refusals = 0  # in a row
         self._shrunk_until = math.inf
         self._writer = Writer(cluster, self._id, min(self.limits.values()))
 
@@ -40,13 +42,17 @@ class Publisher:
         except Unavailable as error:
             self._failures += 1
             self._refused = list(messages) if isinstance(error, TooLarge) else []
+            self._refusals = self._refusals + 1 if isinstance(error, Refused) else 0
+            if self._refusals >= _MOST_REFUSALS:
+                raise Halt(f"{error}, {self._refusals} times in a row; the broker will never take it") from error
             raise
         if self._failures > 1:
             self._shrunk_until = time.monotonic() + _SHRUNK_SECONDS
-        self._failures = 0
+        self._failures = self._refusals = 0
 
     def recover(self) -> None:
         """After this, the failed transaction is settled, and the committed offsets say which way."""
+        self._cluster.restore_topics(self.limits)
         if self._refused:
             told = self._cluster.size_limits(list(self.limits))
             self.limits.update({topic: min(limit, told[topic]) for topic, limit in self.limits.items()})

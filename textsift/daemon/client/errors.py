@@ -25,6 +25,10 @@ class Unavailable(TextsiftError):
     """Kafka did not do it this time. Trying again may work."""
 
 
+class Refused(Unavailable):
+    """A broker refused a record, with an error that it does not call retriable."""
+
+
 class TooLarge(Unavailable):
     """A topic refused a record for its size."""
 

@@ -1,7 +1,9 @@
 """A producer, transactional or not."""
 
 import hashlib
+import math
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -9,11 +11,28 @@ from typing import Any
 from kafka import errors
 
 from textsift.daemon.client.cluster import DEFAULT_SIZE_LIMIT, PATIENCE_MS, Cluster
-from textsift.daemon.client.errors import TooLarge, translated
+from textsift.daemon.client.errors import Refused, TooLarge, Unavailable, translated
 from textsift.daemon.client.member import Generation
 from textsift.daemon.client.reader import as_commit
 from textsift.daemon.records import Outgoing, Partition
 from textsift.errors import TextsiftError
+
+# These are not called retriable either, but a new producer or a smaller record gets past them, or they end the worker.
+_NO_REFUSALS = (
+    errors.InvalidProducerEpochError,
+    errors.InvalidTxnStateError,
+    errors.MessageSizeTooLargeError,
+    errors.OutOfOrderSequenceNumberError,
+    errors.ProducerFencedError,
+    errors.RecordListTooLargeError,
+    errors.TopicAuthorizationFailedError,
+    errors.UnknownError,
+    errors.UnknownProducerIdError,
+)
+
+
+def _is_refusal(error: Any) -> bool:
+    return isinstance(error, errors.BrokerResponseError) and not error.retriable and not isinstance(error, _NO_REFUSALS)
 
 
 def _key_for(record: Outgoing) -> bytes:
@@ -68,14 +87,14 @@ class Writer:
                 if offsets and generation:
                     commit = as_commit(offsets, generation.topic_ids)
                     self._bounded(self._producer.send_offsets_to_transaction, commit, generation.group)
-            except (errors.KafkaError, TooLarge):
+            except (errors.KafkaError, Unavailable):
                 with suppress(errors.KafkaError):  # readers wait for an open transaction, so end it now if we can
                     self._bounded(self._producer.abort_transaction, seconds=PATIENCE_MS / 1000)
                 raise
             self._bounded(self._producer.commit_transaction)
 
     def _send(self, records: Sequence[Outgoing], seconds: float | None) -> None:
-        lanes = {topic: sorted(self._producer.partitions_for(topic)) for topic in {record.topic for record in records}}
+        lanes = {topic: self._partitions(topic) for topic in {record.topic for record in records}}
         try:
             futures = [
                 self._producer.send(
@@ -87,7 +106,7 @@ class Writer:
                 )
                 for r in records
             ]
-            self._producer.flush(seconds)
+            self._flush(lanes, seconds)
             # That `flush` returned says nothing of success.
             failed = [
                 (record, future) for record, future in zip(records, futures, strict=True) if not future.succeeded()
@@ -95,10 +114,32 @@ class Writer:
             for record, future in failed:
                 if record.key is None and isinstance(future.exception, errors.InvalidRecordError):
                     self._needing_keys.add(record.topic)
-            for _, future in failed:
+            for record, future in failed:
+                if _is_refusal(future.exception):
+                    raise Refused(f"cannot write to {record.topic}: {type(future.exception).__name__}")
                 future.get(seconds)
         except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError) as error:
             raise TooLarge(f"a record is over its topic's size limit: {error}") from error
+
+    def _partitions(self, topic: str) -> list[int]:
+        try:
+            return sorted(self._producer.partitions_for(topic))
+        except errors.KafkaTimeoutError:
+            raise Unavailable(f"cannot write to {topic}: it does not exist, or no broker answers") from None
+
+    def _flush(self, lanes: Mapping[str, Sequence[int]], seconds: float | None) -> None:
+        """The client would go on for ever with a partition that is gone."""
+        deadline = time.monotonic() + (seconds or math.inf)
+        while True:
+            try:
+                self._producer.flush(1.0)
+                return
+            except errors.KafkaTimeoutError:
+                if time.monotonic() > deadline:
+                    raise
+            for topic, numbers in lanes.items():
+                if len(self._producer._metadata.partitions_for_topic(topic) or ()) < len(numbers):
+                    raise Unavailable(f"cannot write to {topic}: it was deleted, or has lost partitions")
 
     def _bounded(self, call: Callable[..., None], *arguments: Any, seconds: float | None = None) -> None:
         """The client's transaction calls wait for ever."""
