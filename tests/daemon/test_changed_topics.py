@@ -98,3 +98,13 @@ def test_a_record_that_is_refused_for_good_stops_the_worker_with_the_cause(site)
     until(lambda: not worker.alive())
     assert f"cannot write to {site.verdicts}: InvalidTimestampError, 5 times in a row" in worker.last_words()
     assert site.broker.lag(site.group, site.posts) > 0
+
+
+def test_a_raised_size_limit_needs_no_restart(site):
+    site.broker.create(site.posts, 1)
+    site.broker.create(site.verdicts, 1, max_message_bytes=2000)
+    site.thread(route={"copy_text": True}, **QUIET).ready()
+    site.broker.configure(site.verdicts, max_message_bytes=100_000)
+    site.broker.send(site.posts, [{"id": 0, "text": "goal " * 1000}])
+    site.caught_up()
+    assert ids(site) == [0] and not site.broker.read(site.dead_letters)

@@ -188,3 +188,9 @@ def dead_letter(record: Record, rejection: Rejected, topic: str, limit: int) -> 
     room = max(limit - letter(None, b"", [], cut=True).size, 0)
     key = record.key and record.key[: max(room // 2, room - len(value))]
     return letter(key, value[: room - len(key or b"")], [], cut=True)
+
+
+def met_a_limit(message: Outgoing) -> bool:
+    """Whether it is a dead letter that a higher size limit would have spared, or left whole."""
+    marks = ("textsift.reason", b"verdict_too_large"), ("textsift.shortened", b"true")
+    return any(mark in message.headers for mark in marks)

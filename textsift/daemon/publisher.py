@@ -8,12 +8,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from textsift.daemon.client import Cluster, Refused, TooLarge, Unavailable, Writer
+from textsift.daemon.messages import met_a_limit
 from textsift.daemon.records import Outgoing, Partition
 from textsift.errors import Halt
 
 log = logging.getLogger(__name__)
 
 _SHRUNK_SECONDS = 60.0
+_ASKING_SECONDS = 1.0  # the least time between questions about the size limits
 _MOST_REFUSALS = 5  # in a row; each try repeats the records beside the refused one
 
 
@@ -26,6 +28,7 @@ class Publisher:
         # member keeps its id, and on a restart ends its open transaction at once instead of by timeout.
         self._id = f"{settings.group}.{settings.instance_id or uuid.uuid4().hex}" if self.transactional else None
         self.limits = cluster.size_limits(topics)
+        self._told, self._asked_at = dict(self.limits), -math.inf  # what the broker last said of them, and when
         self._refused: list[Outgoing] = []
         self._failures = self._refusals = 0  # in a row
         self._shrunk_until = math.inf
@@ -34,6 +37,8 @@ class Publisher:
     def publish(self, messages: Sequence[Outgoing], offsets: Mapping[Partition, int], generation: Any) -> None:
         """Blocks until all is acknowledged. After `Unavailable`, call `recover` and read the input again."""
         try:
+            if time.monotonic() > self._asked_at + _ASKING_SECONDS and any(map(met_a_limit, messages)):
+                self._take_up_raised_limits()
             if time.monotonic() > self._shrunk_until:  # the failures may have been an outage, so try full batches again
                 self._shrunk_until = math.inf
                 self._writer.close()
@@ -50,11 +55,23 @@ class Publisher:
             self._shrunk_until = time.monotonic() + _SHRUNK_SECONDS
         self._failures = self._refusals = 0
 
+    def _take_up_raised_limits(self) -> None:
+        try:
+            told = self._cluster.size_limits(list(self.limits))
+        except Unavailable:  # the write will wait for the broker
+            return
+        raised = {topic: limit for topic, limit in told.items() if limit > self._told[topic]}
+        self._told, self._asked_at = told, time.monotonic()
+        if raised:
+            self.limits.update(raised)
+            self._writer.close()
+            raise Unavailable(f"the size limit of {', '.join(raised)} was raised, so more may fit")
+
     def recover(self) -> None:
         """After this, the failed transaction is settled, and the committed offsets say which way."""
         self._cluster.restore_topics(self.limits)
         if self._refused:
-            told = self._cluster.size_limits(list(self.limits))
+            told = self._told = self._cluster.size_limits(list(self.limits))
             self.limits.update({topic: min(limit, told[topic]) for topic, limit in self.limits.items()})
             if all(message.size <= self.limits[message.topic] for message in self._refused):
                 # The broker does not tell its limit, so feel for it.
