@@ -161,7 +161,8 @@ def export(
     require_unused(out)
     name, _, folder = (model or "").partition("=")
     settings, control = _connect(config, bootstrap, {f"models.{name}": folder or None, "worker.encoder": encoder})
-    name = control.standing(name or None).model
+    standing = control.standing(name or None)
+    name = standing.model
     if name not in settings.models:
         raise UsageError(f"the base bundle of {name} is not known: give the workers' --config, or --model {name}=DIR")
 
@@ -176,7 +177,7 @@ def export(
     online = Online(base.model, settings.learning.memory)
     online.restore(snapshot.labels, snapshot.arrays)
     feedback = {"version": snapshot.version, "topic": settings.kafka.feedback, "offsets": snapshot.offsets}
-    training = base.manifest.training | {"feedback": feedback}
+    training = base.manifest.training | {"feedback": feedback | {"topic_id": standing.progress.topic_id}}
     write_bundle(
         out, online.model(), base.encoder, training, {"guard_score": online.guard_score()}, base.manifest.policy
     )

@@ -63,24 +63,45 @@ class Course:
         self._ids: OrderedDict[int, None] = OrderedDict()
         self._saved: dict[int, Snapshot] = {}
         self._good = self._untaught
+        self._pending: dict[str, Snapshot | None] = {}
+        self._changed = False
         if PROGRESS in stored:
             self._take_up(stored)
         self._written_good = self._good if GOOD in stored else None
-        self._pending: dict[str, Snapshot | None] = {}
-        self._changed = False
         self._unchecked = 0
         self._last_update = -np.inf
 
     def _take_up(self, stored: Mapping[str, bytes]) -> None:
-        skipped = self.progress.skipped  # what was found bad while another bundle served is bad for this one too
-        self.progress = Progress.model_validate_json(stored[PROGRESS])
-        self.progress.skipped += [skip for skip in skipped if skip not in self.progress.skipped]
-        if SERVING in stored:
+        """Some slots may be missing, if the state topic was trimmed or made again."""
+        start, last = self.progress, Progress.model_validate_json(stored[PROGRESS])
+        if start.same_topic(last.topic_id):  # what was found bad while another bundle served is bad for this one too
+            last.skipped += [skip for skip in start.skipped if skip not in last.skipped]
+        if SERVING in stored and CHECKPOINT in stored:
             serving, checkpoint = Snapshot.from_bytes(stored[SERVING]), Snapshot.from_bytes(stored[CHECKPOINT])
             self.online.restore(serving.labels, serving.arrays | checkpoint.arrays)
             self._ids = OrderedDict.fromkeys(checkpoint.arrays["ids"].tolist())
-        self._saved = {s.updates: Snapshot.from_bytes(stored[saved(s.updates)]) for s in self.progress.saved}
+        elif last.updates:
+            log.warning("the state topic has lost the snapshot of %s; learning its feedback again", self.name)
+            start.epoch, self._changed = last.epoch + 1, True
+            self._pending = {saved(s.updates): None for s in last.saved}
+            return
+        self.progress = last
+        last.saved = [s for s in last.saved if saved(s.updates) in stored]
+        self._saved = {s.updates: Snapshot.from_bytes(stored[saved(s.updates)]) for s in last.saved}
         self._good = Snapshot.from_bytes(stored[GOOD]) if GOOD in stored else self._whole()
+
+    def store_again(self) -> None:
+        """Puts every slot among the next `changes`."""
+        self._changed |= bool(self.progress.updates or self.progress.epoch)
+        self._pending |= {saved(updates): state for updates, state in self._saved.items()}
+        self._written_good = None
+
+    def read_from_the_start(self) -> None:
+        """Keeps what was learned, and forgets the offsets, which were those of another feedback topic."""
+        self.progress.offsets, self.progress.skipped = {}, []
+        for state in (self._untaught, self._good, *self._saved.values()):
+            state.offsets = {}
+        self.store_again()
 
     def _whole(self) -> Snapshot:
         p, online = self.progress, self.online

@@ -14,7 +14,7 @@ from textsift.daemon.learning.course import Course
 from textsift.daemon.learning.feedback import Feedback, Rollback, decode_feedback
 from textsift.daemon.learning.pieces import Slot, in_pieces, keyed
 from textsift.daemon.learning.snapshots import GROUP_PROGRESS, PROGRESS, Progress
-from textsift.daemon.learning.state import read_state
+from textsift.daemon.learning.state import StateWatch, read_state
 from textsift.daemon.messages import Rejected, dead_letter
 from textsift.daemon.records import Outgoing, Partition, Record
 from textsift.models.batch import Floats
@@ -39,15 +39,18 @@ class Learner:
         self._kafka, self._settings, self.bases = cluster.settings, settings, bases
         topics = {name: base for name, base in bases.items() if base.manifest.kind == "topic"}
         self._engine = Engine(topics, [])
-        self._limit = cluster.size_limits([self._kafka.dead_letters])[self._kafka.dead_letters]
+        self._limits = cluster.size_limits([self._kafka.dead_letters, self._kafka.state])
         # First fence the last learner. Only then is the state topic's end final.
-        self._writer = stack.enter_context(closing(Writer(cluster, f"{self._kafka.group}.learner", self._limit)))
+        writer = Writer(cluster, f"{self._kafka.group}.learner", min(self._limits.values()))
+        self._writer = stack.enter_context(closing(writer))
+        self._state_watch = stack.enter_context(closing(StateWatch(cluster)))
+        self._reader = stack.enter_context(closing(Reader(cluster)))
+        self._reader.partitions(self._kafka.feedback)  # so that it knows the topic's id
         ours = {(name, base.version) for name, base in topics.items()}
         state = read_state(cluster, lambda slot: slot.name == PROGRESS or slot[:2] in ours)
         self._sizes = state.sizes
         self._progress = Progress.model_validate_json(state.whole.get(GROUP_PROGRESS, b"{}"))
         self._courses = {name: self._course(name, base, state.whole) for name, base in topics.items()}
-        self._reader = stack.enter_context(closing(Reader(cluster)))
         self._partitions: list[Partition] = []
         self._letters: list[Outgoing] = []
         self._reasons: Counter[str] = Counter()
@@ -60,34 +63,44 @@ class Learner:
 
     def _course(self, name: str, base: Bundle, stored: Mapping[Slot, bytes]) -> Course:
         """A new base begins at the start of the feedback, less what it holds already and what was found bad."""
+        start = Progress(topic_id=self._reader.topic_id(self._kafka.feedback))
         others = [
             Progress.model_validate_json(v) for slot, v in stored.items() if (slot.model, slot.name) == (name, PROGRESS)
         ]
-        skips = {skip.model_dump_json(): skip for progress in others for skip in progress.skipped}
-        exported = base.manifest.training.get("feedback", {})
-        offsets = exported["offsets"] if exported.get("topic") == self._kafka.feedback else {}
+        skips = {skip.model_dump_json(): skip for p in others if start.same_topic(p.topic_id) for skip in p.skipped}
+        start.skipped = list(skips.values())
         own = {slot.name: content for slot, content in stored.items() if slot[:2] == (name, base.version)}
-        return Course(name, base, self._settings, own, Progress(offsets=offsets, skipped=list(skips.values())))
+        exported = base.manifest.training.get("feedback", {})
+        if exported.get("topic") == self._kafka.feedback and start.same_topic(exported.get("topic_id")):
+            start.offsets = {int(partition): offset for partition, offset in exported["offsets"].items()}
+            if not own and not exported.get("topic_id"):
+                message = "%s starts after the feedback at offsets %s, and has no topic id to show that it holds that"
+                log.warning(message, name, start.offsets)
+        return Course(name, base, self._settings, own, start)
 
     def step(self) -> None:
         """Learns what has arrived, and writes a snapshot if one is due. May block."""
-        if time.monotonic() >= self._partitions_due or self._reader.missed:
+        if time.monotonic() >= self._partitions_due or self._reader.missed or self._reader.resets:
             self._find_partitions()
-        self._learn(self._reader.poll(0.1, _BATCH) if not self._reader.missed else [])
+            self._mind_the_state()
+        records = self._reader.poll(0.1, _BATCH)
+        if self._reader.missed or self._reader.resets:  # the next step finds its place again
+            return
+        self._learn(records)
         positions = self._reader.positions()
         metrics.FEEDBACK_LAG.set(sum(max((end or 0) - position, 0) for position, end in positions.values()))
         if self._dirty and time.monotonic() >= self._write_due:
-            if not self._reader.missed:
-                for partition, (position, _) in positions.items():
-                    self._pass_to(partition.partition, position)
+            for partition, (position, _) in positions.items():
+                self._pass_to(partition.partition, position)
             self._write()
             self._write_due = time.monotonic() + self._settings.snapshot_seconds
 
     def _find_partitions(self) -> None:
         self._partitions_due = time.monotonic() + _PARTITIONS_SECONDS
         partitions = self._reader.partitions(self._kafka.feedback)
-        if partitions == self._partitions and not self._reader.missed:
+        if partitions == self._partitions and not self._reader.missed and not self._reader.resets:
             return
+        self._mind_the_topic()
         starts = {}
         for partition, (first, end) in self._reader.bounds(partitions).items():
             number = partition.partition
@@ -97,6 +110,30 @@ class Learner:
             starts[partition] = min(course.progress.offsets[number] for course in self._courses.values())
         self._reader.assign(starts)
         self._partitions, self._reader.missed, self._dirty = partitions, 0, True
+
+    def _mind_the_topic(self) -> None:
+        """Drops the offsets that no longer mean what they did: another topic's, or those past a truncation."""
+        topic_id = self._reader.topic_id(self._kafka.feedback)
+        if not self._progress.same_topic(topic_id):
+            self._progress = Progress()
+        for course in self._courses.values():
+            if not course.progress.same_topic(topic_id):
+                log.warning("the feedback topic was made again; %s keeps what it learned, and reads on", course.name)
+                course.read_from_the_start()
+        for progress in (self._progress, *(course.progress for course in self._courses.values())):
+            progress.topic_id = topic_id or progress.topic_id
+            for _, (_, number), offset in self._reader.resets:
+                progress.offsets[number] = min(progress.offsets.get(number, 0), offset)
+        self._reader.resets.clear()
+
+    def _mind_the_state(self) -> None:
+        if self._state_watch.lost_records():
+            log.warning(
+                "the state topic was trimmed or made again, so the snapshots are written anew; keep it compacted"
+            )
+            for course in self._courses.values():
+                course.store_again()
+            self._dirty = True
 
     def _mind_the_gap(self, course: Course, partition: int, first: int, end: int) -> None:
         progress = course.progress
@@ -149,7 +186,8 @@ class Learner:
                 self._apply(record, item, features.get(i))
             except Rejected as rejection:
                 if record.offset >= self._progress.offsets.get(record.partition.partition, 0):
-                    self._letters.append(dead_letter(record, rejection, self._kafka.dead_letters, self._limit))
+                    topic = self._kafka.dead_letters
+                    self._letters.append(dead_letter(record, rejection, topic, self._limits[topic]))
                     self._reasons[rejection.reason] += 1
             self._pass_to(record.partition.partition, record.offset + 1)
             self._dirty = True
@@ -189,7 +227,9 @@ class Learner:
         messages = self._letters
         for slot, content in slots.items():
             size = self._sizes.pop(slot, 0)
-            values: Sequence[bytes | None] = in_pieces(content) if content else [None] * size
+            values: Sequence[bytes | None] = (
+                in_pieces(content, self._limits[self._kafka.state]) if content else [None] * size
+            )
             if content:
                 self._sizes[slot] = max(size, len(values))
             messages += [keyed(self._kafka.state, self._kafka.group, slot, i, value) for i, value in enumerate(values)]

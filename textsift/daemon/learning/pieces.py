@@ -28,10 +28,12 @@ def keyed(topic: str, group: str, slot: Slot, index: int, value: bytes | None) -
     return Outgoing(topic, f"{group}/{'/'.join(slot)}/{index}".encode(), value)
 
 
-def in_pieces(content: bytes) -> list[bytes]:
-    starts = range(0, len(content), PIECE_BYTES)
+def in_pieces(content: bytes, limit: int = 2 * PIECE_BYTES) -> list[bytes]:
+    """`limit` is the largest record that the topic takes."""
+    size = min(PIECE_BYTES, limit // 2)
+    starts = range(0, len(content), size)
     head = json.dumps({"format": FORMAT, "sha256": hashlib.sha256(content).hexdigest(), "pieces": len(starts)})
-    return [head.encode() + b"\n" + content[start : start + PIECE_BYTES] for start in starts]
+    return [head.encode() + b"\n" + content[start : start + size] for start in starts]
 
 
 class Assembly:

@@ -81,6 +81,7 @@ class Progress(BaseModel):
     epoch: int = 0
     updates: int = 0
     offsets: Offsets = {}
+    topic_id: str | None = None  # of the feedback topic that the offsets and skips belong to, if the broker told it
     labels: list[str] = []
     units: int = 0
     accuracy: float | None = None  # on recent feedback, before learning it
@@ -90,3 +91,7 @@ class Progress(BaseModel):
     saved: list[Saved] = []
     skipped: list[Skip] = []
     commands: dict[str, bool] = {}  # the last few rollbacks by id, and whether each could be done
+
+    def same_topic(self, topic_id: str | None) -> bool:
+        """Where either id is not known, the name has to do."""
+        return self.topic_id is None or topic_id in (None, self.topic_id)

@@ -1,0 +1,77 @@
+"""Online learning, when its topics or its models change. On Apache Kafka."""
+
+import pytest
+from confluent_kafka import TopicPartition
+
+from tests.daemon.test_course import ABOUT_PETS, GOOD
+from tests.daemon.test_learning import ask, feedback, progress, served
+from tests.support.brokers import until
+from tests.support.workers import textsift, toml
+
+pytestmark = pytest.mark.usefixtures("apache_kafka")
+
+
+def taught(site, **changes):
+    site.broker.create(site.posts, 1)
+    worker = site.thread(**changes).ready()
+    site.broker.send(site.feedback, feedback(ABOUT_PETS[:10]))
+    served(site, "+10")
+    return worker
+
+
+def trim(site, keep):
+    admin, end = site.broker.admin(), site.broker.ends(site.state, "read_committed")[0]
+    for future in admin.delete_records([TopicPartition(site.state, 0, end - keep)]).values():
+        future.result(30)
+
+
+def test_a_feedback_topic_that_is_made_again_is_read_from_its_start(site):
+    worker = taught(site)
+    worker.stop()
+    site.broker.delete(site.feedback)
+    site.broker.create(site.feedback, 1)
+    site.broker.send(site.feedback, feedback(GOOD[:12], first=100))
+    site.thread()
+    assert served(site, "+22")[0]["labels"] == ["pets"]
+
+
+def test_an_exported_bundle_skips_feedback_only_on_the_topic_that_it_learned_from(site, tmp_path):
+    taught(site).stop()
+    config = tmp_path / "c.toml"
+    config.write_text("".join(f"{key} = {toml(value)}\n" for key, value in site.values().items()))
+    assert textsift("feedback", "export", "--out", tmp_path / "exported", "--config", config).returncode == 0
+    site.models["topic"] = str(tmp_path / "exported")
+    for remade, updates in ((False, 12), (True, 12)):
+        if remade:
+            for topic in (site.feedback, site.state):
+                site.broker.delete(topic)
+        worker = site.thread().ready()
+        site.broker.send(site.feedback, feedback(GOOD[:12], first=100))
+        until(lambda remade=remade: (now := progress(site)) and now.offsets == {0: 12 if remade else 22})
+        assert progress(site).updates == updates
+        worker.stop()
+
+
+def test_a_state_topic_that_was_trimmed_is_learned_again(site):
+    site.broker.create(site.state, 1)
+    taught(site).stop()
+    trim(site, keep=2)  # the progress, and its transaction's marker
+    site.thread().ready()
+    assert served(site, ".1+10")[0]["labels"] == ["pets"]
+
+
+def test_a_learner_writes_its_snapshots_anew_when_the_state_topic_loses_them(site):
+    site.broker.create(site.state, 1)
+    taught(site)
+    trim(site, keep=0)
+    until(lambda: progress(site))
+    site.close()
+    site.broker.delete(site.feedback)  # so that they cannot come from a replay
+    site.thread().ready()
+    assert ask(site)[0]["topic"]["model"].endswith(".0+10")
+
+
+def test_snapshots_fit_a_state_topic_with_a_low_size_limit(site):
+    site.broker.create(site.state, 1, cleanup_policy="compact", max_message_bytes=4000)
+    taught(site)
+    assert any(message.key().endswith(b"/serving/2") for message in site.broker.read(site.state))
