@@ -32,8 +32,13 @@ class Rollback(BaseModel):
     until: Offsets  # the feedback topic's ends when it was sent: a backlog of bad feedback is skipped too
 
 
-def decode_feedback(record: Record, learning: Collection[str], others: Collection[str]) -> Feedback | Rollback:
-    """`learning` and `others` are the names of the models that can learn, and of the rest."""
+def decode_feedback(
+    record: Record, learning: Collection[str], others: Collection[str], implied: str | None = None
+) -> Feedback | Rollback:
+    """`learning` and `others` are the names of the models that can learn, and of the rest.
+
+    `implied` is the model for feedback that names none, where several learn.
+    """
     fields = decode_object(record.value or b"")
     if (COMMAND_HEADER, b"rollback") in record.headers:
         try:
@@ -43,8 +48,8 @@ def decode_feedback(record: Record, learning: Collection[str], others: Collectio
     text, model, label = text_in(fields, "text"), fields.get("model"), fields.get("label")
     if not text.strip():
         raise Rejected("missing_text", "the text is blank")
-    if model is None and len(learning) == 1:
-        (model,) = learning
+    if model is None:
+        model = next(iter(learning)) if len(learning) == 1 else implied
     if isinstance(model, str) and model in others:
         raise Rejected("model_cannot_learn", f"{model} is no topic model; those that learn are {', '.join(learning)}")
     if not isinstance(model, str) or model not in learning:

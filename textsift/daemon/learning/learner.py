@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
 
 from textsift.config.settings import LearningSettings
@@ -50,6 +50,8 @@ class Learner:
         state = read_state(cluster, lambda slot: slot.name == PROGRESS or slot[:2] in ours)
         self._sizes = state.sizes
         self._progress = Progress.model_validate_json(state.whole.get(GROUP_PROGRESS, b"{}"))
+        if self._progress.sole_model is None:  # the first release did not note it
+            self._note_sole_model({slot.model for slot in state.whole if slot != GROUP_PROGRESS})
         self._courses = {name: self._course(name, base, state.whole) for name, base in topics.items()}
         self._partitions: list[Partition] = []
         self._letters: list[Outgoing] = []
@@ -60,6 +62,10 @@ class Learner:
             "this worker is the learner: %s",
             ", ".join(f"{c.name} at {c.progress.updates} updates" for c in self._courses.values()),
         )
+
+    def _note_sole_model(self, names: Collection[str]) -> None:
+        if len(names) == 1:
+            (self._progress.sole_model,), self._progress.sole_until = names, dict(self._progress.offsets)
 
     def _course(self, name: str, base: Bundle, stored: Mapping[Slot, bytes]) -> Course:
         """A new base begins at the start of the feedback, less what it holds already and what was found bad."""
@@ -160,12 +166,12 @@ class Learner:
             course.pass_to(partition, position)
 
     def _decode(self, record: Record) -> Feedback | Rollback | Rejected | None:
+        if record.value is None:
+            return None
+        from_then = record.offset < self._progress.sole_until.get(record.partition.partition, 0)
+        implied = self._progress.sole_model if from_then else None
         try:
-            return (
-                None
-                if record.value is None
-                else decode_feedback(record, self._courses, self.bases.keys() - self._courses.keys())
-            )
+            return decode_feedback(record, self._courses, self.bases.keys() - self._courses.keys(), implied)
         except Rejected as rejection:
             return rejection
 
@@ -219,6 +225,7 @@ class Learner:
 
     def _write(self) -> None:
         """Snapshots, offsets and dead letters in one transaction, so that each piece of feedback counts once."""
+        self._note_sole_model(self._courses)
         slots: dict[Slot, bytes | None] = {GROUP_PROGRESS: self._progress.model_dump_json().encode()}
         for name, course in self._courses.items():
             slots |= {Slot(name, course.base, slot): content for slot, content in course.changes().items()}

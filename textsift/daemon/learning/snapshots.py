@@ -91,6 +91,9 @@ class Progress(BaseModel):
     saved: list[Saved] = []
     skipped: list[Skip] = []
     commands: dict[str, bool] = {}  # the last few rollbacks by id, and whether each could be done
+    # Of the group alone: the last model that was the only one to learn, and so took feedback that named none.
+    sole_model: str | None = None
+    sole_until: Offsets = {}
 
     def same_topic(self, topic_id: str | None) -> bool:
         """Where either id is not known, the name has to do."""
