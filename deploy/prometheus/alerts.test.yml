@@ -160,5 +160,5 @@ tests:
         cause: broker
         severity: critical
       exp_annotations:
-        summary: A worker cannot reach its broker, find its input or write its output.
+        summary: A worker cannot reach its broker, find its input, write its output or learn.
         action: Read /readyz, or the last error in the log.

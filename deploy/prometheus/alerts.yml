@@ -23,7 +23,7 @@ groups:
     labels:
       severity: critical
     annotations:
-      summary: A worker cannot reach its broker, find its input or write its output.
+      summary: A worker cannot reach its broker, find its input, write its output or learn.
       action: Read /readyz, or the last error in the log.
   - alert: TextsiftFallingBehind
     expr: sum by (job) (textsift_lag_records) > 10000 and sum by (job) (deriv(textsift_lag_records[10m])) > 0

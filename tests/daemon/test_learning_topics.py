@@ -93,3 +93,26 @@ def test_feedback_that_named_no_model_stays_with_the_one_that_took_it(site, shel
     assert served(site, f"{shelf.open(tmp_path / 'new').version}.0+10")[0]["labels"] == ["pets"]
     (letter,) = site.broker.read(site.dead_letters, 1)
     assert dict(letter.headers())["textsift.reason"] == b"unknown_model" and progress(site, "other").updates == 0
+
+
+def test_learning_goes_on_when_its_topics_are_deleted(site):
+    taught(site, options={"max_block_ms": 1000})
+    for topic in (site.dead_letters, site.state):
+        site.broker.delete(topic)
+    site.broker.send(site.feedback, [b"bad", *feedback(GOOD[:2], first=100)])
+    served(site, "+12")
+    assert [letter.value() for letter in site.broker.read(site.dead_letters, 1)] == [b"bad"]
+
+
+def test_a_learner_that_cannot_write_says_so_and_keeps_its_lag(site):
+    for topic in (site.verdicts, site.dead_letters, site.feedback, site.state):
+        site.broker.create(topic, 1)
+    worker = taught(site, kafka={"create_topics": False}, options={"max_block_ms": 1000})
+    site.broker.delete(site.dead_letters)
+    site.broker.send(site.feedback, [b"bad", *feedback(GOOD[:2], first=100)])
+    until(lambda: worker.metric("textsift_trouble", cause="learning"))
+    assert f"not being learned: cannot write to {site.dead_letters}" in worker.get("/readyz")[1]
+    until(lambda: worker.metric("textsift_feedback_lag_records") == 3)
+    site.broker.create(site.dead_letters, 1)
+    served(site, "+12")
+    until(lambda: not worker.ready().metric("textsift_trouble", cause="learning"))

@@ -51,7 +51,7 @@ REWINDS = Counter(
 )
 TROUBLE = Gauge(
     "textsift_trouble",
-    "1 while the `broker` is away, an `input` topic is missing, or a `write` keeps failing. `/readyz` has the details.",
+    "1 while the `broker` is away, an `input` is missing, or a `write` or `learning` keeps failing. `/readyz` says why.",
     ["cause"],
     multiprocess_mode="livemax",
 )

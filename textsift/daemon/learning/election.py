@@ -11,8 +11,11 @@ from textsift.daemon.health import Health
 from textsift.daemon.learning.learner import Learner
 from textsift.daemon.lineup import Lineup
 from textsift.daemon.records import Partition
+from textsift.daemon.troubles import Troubles
 
 log = logging.getLogger(__name__)
+
+_LONGEST_PAUSE = 15  # times the first, after failures in a row
 
 
 def stand_for_learner(cluster: Cluster, settings: LearningSettings, lineup: Lineup, health: Health) -> None:
@@ -26,6 +29,7 @@ def stand_for_learner(cluster: Cluster, settings: LearningSettings, lineup: Line
                 pass
             return Partition(kafka.feedback, 0) in member.assignment()
 
+        troubles, failures, learner = Troubles(health, time.monotonic), 0, None
         while not health.stopping.is_set():
             try:
                 if (
@@ -39,12 +43,28 @@ def stand_for_learner(cluster: Cluster, settings: LearningSettings, lineup: Line
                         metrics.LEARNER.set(1)
                         while elected() and learner.bases is lineup.bases and not health.stopping.is_set():
                             learner.step()
+                            if failures and learner.advanced:
+                                failures = 0
+                                troubles.note("learning", None)
                 elif not member.rejoining:
+                    # A deleted feedback topic has no partition to give to anyone.
+                    if missing := member.missing_topics(refresh=True):
+                        raise Unavailable(f"the topic {missing[0]} does not exist")
+                    failures, learner = 0, None
+                    troubles.note("learning", None)
+                    metrics.FEEDBACK_LAG.set(0)
                     time.sleep(0.1)
             except Unavailable as error:
-                log.warning("the learner stops for now: %s", error)
+                failures += 1
+                metrics.FEEDBACK_LAG.set(learner.backlog if learner else 0)
+                if failures == 1:
+                    log.warning("the learner stops for now: %s", error)
+                else:
+                    troubles.note("learning", f"feedback is not being learned: {error}")
                 # If it was deposed, a heartbeat or two will say so before it can fence its successor.
-                health.stopping.wait(2 * cluster.option("consumer", "heartbeat_interval_ms") / 1000)
+                pause = 2 * cluster.option("consumer", "heartbeat_interval_ms") / 1000
+                if not health.stopping.wait(pause * min(failures, _LONGEST_PAUSE)):
+                    cluster.restore_topics([kafka.dead_letters, kafka.feedback, kafka.state])
 
 
 def _step_down(lineup: Lineup) -> None:

@@ -13,7 +13,7 @@ from textsift.daemon.isolation import isolating
 from textsift.daemon.learning.course import Course
 from textsift.daemon.learning.feedback import Feedback, Rollback, decode_feedback
 from textsift.daemon.learning.pieces import Slot, in_pieces, keyed
-from textsift.daemon.learning.snapshots import GROUP_PROGRESS, PROGRESS, Progress
+from textsift.daemon.learning.snapshots import GROUP_PROGRESS, PROGRESS, Offsets, Progress
 from textsift.daemon.learning.state import StateWatch, read_state
 from textsift.daemon.messages import Rejected, dead_letter
 from textsift.daemon.records import Outgoing, Partition, Record
@@ -57,11 +57,19 @@ class Learner:
         self._letters: list[Outgoing] = []
         self._reasons: Counter[str] = Counter()
         self._dirty = True
+        self._stored: Offsets = dict(self._progress.offsets)  # how far the state topic knows the feedback to be read
+        self._ends: Offsets = {}
+        self.advanced = False  # whether it has stored new progress, or found that there is none to make
         self._write_due = self._partitions_due = 0.0
         log.info(
             "this worker is the learner: %s",
             ", ".join(f"{c.name} at {c.progress.updates} updates" for c in self._courses.values()),
         )
+
+    @property
+    def backlog(self) -> int:
+        """The feedback that a successor would have to read."""
+        return sum(max(end - self._stored.get(number, 0), 0) for number, end in self._ends.items())
 
     def _note_sole_model(self, names: Collection[str]) -> None:
         if len(names) == 1:
@@ -95,6 +103,7 @@ class Learner:
         self._learn(records)
         positions = self._reader.positions()
         metrics.FEEDBACK_LAG.set(sum(max((end or 0) - position, 0) for position, end in positions.values()))
+        self._ends |= {p.partition: end for p, (_, end) in positions.items() if end is not None}
         if self._dirty and time.monotonic() >= self._write_due:
             for partition, (position, _) in positions.items():
                 self._pass_to(partition.partition, position)
@@ -110,6 +119,7 @@ class Learner:
         starts = {}
         for partition, (first, end) in self._reader.bounds(partitions).items():
             number = partition.partition
+            self._ends[number] = end
             for course in self._courses.values():
                 self._mind_the_gap(course, number, first, end)
             self._progress.offsets[number] = min(self._progress.offsets.get(number, 0), end)
@@ -241,7 +251,8 @@ class Learner:
                 self._sizes[slot] = max(size, len(values))
             messages += [keyed(self._kafka.state, self._kafka.group, slot, i, value) for i, value in enumerate(values)]
         self._writer.write(messages)
-        self._letters, self._dirty = [], False
+        self.advanced |= self._stored != self._progress.offsets or not self.backlog
+        self._letters, self._dirty, self._stored = [], False, dict(self._progress.offsets)
         self._report()
 
     def _report(self) -> None:
