@@ -51,7 +51,7 @@ REWINDS = Counter(
 )
 TROUBLE = Gauge(
     "textsift_trouble",
-    "1 while the `broker` is away, an `input` is missing, or a `write` or `learning` keeps failing. `/readyz` says why.",
+    "1 while the `broker` is away, an `input` is missing, or a `write` or `learning` keeps failing. See `/readyz`.",
     ["cause"],
     multiprocess_mode="livemax",
 )

@@ -108,7 +108,7 @@ class Cluster:
             self._create(name, wanted[name])
 
     def restore_topics(self, topics: Collection[str]) -> None:
-        """Makes those that were deleted again, where that is allowed. If it is not, the next write says what is missing."""
+        """Makes those that were deleted again, where that is allowed. Otherwise the next write names them."""
         if self.settings.create_topics:
             with suppress(TextsiftError):
                 self.ensure_topics({name: plan for name, plan in self._plans.items() if name in topics})

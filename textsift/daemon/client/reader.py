@@ -50,7 +50,7 @@ class Reader:
             self._ignore_commits_to_earlier_topics()
 
     def _ignore_commits_to_earlier_topics(self) -> None:
-        """Kafka takes a commit by the topic's name, so one that comes late can land on a namesake. Ours carry the id."""
+        """Kafka takes a commit by the topic's name, so a late one can land on a namesake. Ours carry the id."""
         coordinator = self._consumer._coordinator
         fetch = coordinator.fetch_committed_offsets_async
 
@@ -111,7 +111,7 @@ class Reader:
         ]
 
     def _restart_remade(self) -> set[str]:
-        """The topics whose id has changed. Their partitions start as if newly assigned, since old offsets mean nothing."""
+        """The topics whose id has changed. Their partitions start as if newly assigned, with no old offset."""
         states, remade = self._consumer._subscription.assignment, set()
         for topic in {partition.topic for partition in list(states)}:
             if (now := self.topic_id(topic)) and self._ids.setdefault(topic, now) != now:

@@ -5,7 +5,7 @@ from typing import Any
 
 
 class UnpackingLimit:
-    """Stands between a consumer's fetcher and its fetched batches. What does not fit stays packed, for the next poll."""
+    """Stands between a consumer's fetcher and its fetched batches. What does not fit waits there, still packed."""
 
     def __init__(self, consumer: Any) -> None:
         self.room = 0  # bytes; set it before each poll. The record that uses it up is still returned

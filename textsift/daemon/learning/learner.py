@@ -144,9 +144,7 @@ class Learner:
 
     def _mind_the_state(self) -> None:
         if self._state_watch.lost_records():
-            log.warning(
-                "the state topic was trimmed or made again, so the snapshots are written anew; keep it compacted"
-            )
+            log.warning("the state topic was trimmed or made again; writing the snapshots anew")
             for course in self._courses.values():
                 course.store_again()
             self._dirty = True
