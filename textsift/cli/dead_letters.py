@@ -27,7 +27,9 @@ def _open(config: Path | None, bootstrap: str | None, reason: str | None, topic:
 
     if reason is not None and reason not in REASONS:
         raise UsageError(f"--reason {reason}: the reasons are {', '.join(REASONS)}")
-    return DeadLetters(Cluster(load_settings(config, {"kafka.bootstrap": bootstrap}).kafka), reason, topic)
+    settings = load_settings(config, {"kafka.bootstrap": bootstrap})
+    sources = [*(route.input for route in settings.routes), settings.kafka.feedback]
+    return DeadLetters(Cluster(settings.kafka), reason, topic, sources)
 
 
 def _shown(content: bytes | None) -> str | None:
@@ -73,8 +75,8 @@ def replay(
     bootstrap: Bootstrap = None,
 ) -> None:
     """Send the originals back to the topics that they came from."""
-    sent, gone = _open(config, bootstrap, reason, topic).replay(again, dry_run)
+    sent, unsent = _open(config, bootstrap, reason, topic).replay(again, dry_run)
     places = ", ".join(f"{count} to {name}" for name, count in sent.items()) or "nothing"
     print(f"{'would send' if dry_run else 'sent'} {places}")
-    if gone:
-        raise TextsiftError(f"{gone} could not be sent: their originals are gone")
+    if unsent:
+        raise TextsiftError(f"{unsent} could not be sent: their originals are gone, or too large for their topic")

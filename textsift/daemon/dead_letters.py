@@ -2,11 +2,14 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import groupby
 
-from textsift.daemon.client import Cluster, Reader, Writer
+from textsift.daemon.bookmark import Bookmark
+from textsift.daemon.client import Cluster, Reader, TooLarge, Writer
+from textsift.daemon.client.cluster import DEFAULT_SIZE_LIMIT
 from textsift.daemon.reading import read_to_end
 from textsift.daemon.records import Outgoing, Partition, Record
 from textsift.errors import UsageError
@@ -30,12 +33,13 @@ class Letter:
 
 
 class DeadLetters:
-    def __init__(self, cluster: Cluster, reason: str | None, topic: str | None) -> None:
-        """Only those with this reason and from this topic, where these are given."""
+    def __init__(self, cluster: Cluster, reason: str | None, topic: str | None, sources: Collection[str] = ()) -> None:
+        """Only those with this reason and from this topic, where these are given. `sources` are the likely topics."""
         self._cluster, self._reason, self._topic = cluster, reason, topic
         self._name, self._topics = cluster.settings.dead_letters, cluster.topics()
         if self._name not in self._topics:
             raise UsageError(f"there is no topic {self._name}: no worker has run yet, or it has another --config")
+        self._limit = min(cluster.size_limits(self._topics.keys() & sources).values(), default=DEFAULT_SIZE_LIMIT)
 
     def _chosen(self, records: list[Record]) -> list[Letter]:
         return [
@@ -51,23 +55,47 @@ class DeadLetters:
                 yield from self._chosen(records)
 
     def replay(self, again: bool, dry_run: bool) -> tuple[Counter[str], int]:
-        """Returns how many went to each topic, and how many originals are no longer to be had."""
-        group = f"{self._cluster.settings.group}.replay.{self._reason or ''}.{self._topic or ''}"
+        """Returns how many went to each topic, and how many could not be sent. The log names each of those."""
+        name = f"replay.{self._reason or ''}.{self._topic or ''}"
         sent: Counter[str] = Counter()
-        gone = 0
-        with closing(Reader(self._cluster, group_id=group)) as reader, closing(Writer(self._cluster)) as writer:
-            bounds = reader.bounds(reader.partitions(self._name))
-            for polled in read_to_end(reader, self._name, {} if again else reader.committed(bounds)):
+        unsent = 0
+        with (
+            closing(Reader(self._cluster, group_id=f"{self._cluster.settings.group}.{name}")) as reader,
+            closing(Writer(self._cluster, limit=self._limit)) as writer,
+        ):
+            bounds, bookmark = reader.bounds(reader.partitions(self._name)), Bookmark(self._cluster, reader, name)
+            if not dry_run:
+                bookmark.prepare()
+            for polled in read_to_end(reader, self._name, {} if again else bookmark.offsets):
                 # A post that fails again comes back here, and must wait for the next replay.
                 records = [record for record in polled if record.offset < bounds[record.partition][1]]
-                originals = [self._original(letter) for letter in self._chosen(records)]
-                messages = [message for message in originals if message]
-                gone += len(originals) - len(messages)
-                sent.update(message.topic for message in messages)
+                letters = self._chosen(records)
+                messages = [(letter, message) for letter in letters if (message := self._original(letter))]
+                written = [message for _, message in messages] if dry_run else list(self._send(messages, writer))
+                unsent += len(letters) - len(written)
+                sent.update(message.topic for message in written)
                 if records and not dry_run:
-                    writer.write(messages, patience=60)
-                    reader.commit({record.partition: record.offset + 1 for record in records}, 30)
-        return sent, gone
+                    bookmark.move({record.partition: record.offset + 1 for record in records}, writer)
+        return sent, unsent
+
+    def _send(self, messages: Sequence[tuple[Letter, Outgoing]], writer: Writer) -> Iterator[Outgoing]:
+        """In order. A large one goes alone and compressed, as it may have come, so that it cannot block the rest."""
+        for large, run in groupby(messages, lambda pair: pair[1].size > self._limit // 2):
+            if not large:
+                small = [message for _, message in run]
+                writer.write(small, patience=60)
+                yield from small
+                continue
+            for letter, message in run:
+                options = {"compression_type": "gzip", "max_request_size": 2 * message.size}
+                try:
+                    with closing(Writer(self._cluster, **options)) as alone:
+                        alone.write([message], patience=60)
+                    yield message
+                except TooLarge:
+                    log.warning(
+                        "the dead letter at %s is over the size limit of %s", letter.record.place, message.topic
+                    )
 
     def _original(self, letter: Letter) -> Outgoing | None:
         source, record = letter.source, None

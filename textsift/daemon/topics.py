@@ -15,7 +15,7 @@ class TopicPlan:
 
 
 # Compaction leaves the open segment alone, so small segments keep the topic small. Rented clusters allow no less.
-_STATE = TopicPlan(1, {"cleanup.policy": "compact"}, {"segment.bytes": str(50 * 2**20)})
+STATE = TopicPlan(1, {"cleanup.policy": "compact"}, {"segment.bytes": str(50 * 2**20)})
 # Feedback is small, costly to come by, and replayed for each new bundle.
 _FEEDBACK = TopicPlan(1, preferred={"retention.ms": "-1", "retention.bytes": str(2**30)})
 
@@ -27,4 +27,4 @@ def learns(settings: Settings, manifests: Mapping[str, Manifest]) -> bool:
 def own_topics(settings: Settings, learning: bool) -> dict[str, TopicPlan]:
     kafka = settings.kafka
     topics = {topic: TopicPlan() for topic in (*settings.outputs, kafka.dead_letters)}
-    return topics | ({kafka.feedback: _FEEDBACK, kafka.state: _STATE} if learning else {})
+    return topics | ({kafka.feedback: _FEEDBACK, kafka.state: STATE} if learning else {})

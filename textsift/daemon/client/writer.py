@@ -43,13 +43,15 @@ def _key_for(record: Outgoing) -> bytes:
 class Writer:
     """Writes records and waits for their acknowledgement. For one thread. After a failure, make a new one."""
 
-    def __init__(self, cluster: Cluster, transactional_id: str | None = None, limit: int = DEFAULT_SIZE_LIMIT) -> None:
+    def __init__(
+        self, cluster: Cluster, transactional_id: str | None = None, limit: int = DEFAULT_SIZE_LIMIT, **fixed: Any
+    ) -> None:
         """With a transactional id it fences the previous writer of that id, and settles its open transaction.
 
         `limit` is the least of its topics' size limits, which apply to whole batches. The client fails to split them.
         """
         batch_size = min(cluster.option("producer", "batch_size"), limit // 2)
-        self._producer = cluster.connect("producer", transactional_id=transactional_id, batch_size=batch_size)
+        self._producer = cluster.connect("producer", transactional_id=transactional_id, batch_size=batch_size, **fixed)
         self._seconds = cluster.option("producer", "transaction_timeout_ms") / 1000
         self._transactional = transactional_id is not None
         self._needing_keys = cluster.needing_keys

@@ -1,0 +1,52 @@
+"""How far a replay of the dead letters got. It is kept in the state topic, since a group's offsets expire in a week."""
+
+import logging
+
+from pydantic import BaseModel
+
+from textsift.daemon.client import Cluster, Reader, Writer
+from textsift.daemon.learning.pieces import Slot, in_pieces, keyed
+from textsift.daemon.learning.state import read_state
+from textsift.daemon.records import Partition
+from textsift.daemon.topics import STATE
+from textsift.errors import TextsiftError
+
+log = logging.getLogger(__name__)
+
+
+class _Stored(BaseModel):
+    topic_id: str | None = None
+    offsets: dict[int, int] = {}
+
+
+class Bookmark:
+    """The reader's group holds the offsets too: that is where the first release kept them, and it needs no topic."""
+
+    def __init__(self, cluster: Cluster, reader: Reader, name: str) -> None:
+        self._cluster, self._reader, self._slot = cluster, reader, Slot("", "", name)
+        kafka = cluster.settings
+        self._has_topic = kafka.state in cluster.topics()
+        partitions = reader.partitions(kafka.dead_letters)
+        self._topic_id = reader.topic_id(kafka.dead_letters)
+        whole = read_state(cluster, self._slot.__eq__).whole if self._has_topic else {}
+        stored = _Stored.model_validate_json(whole.get(self._slot, b"{}"))
+        kept, committed = stored.offsets if stored.topic_id == self._topic_id else {}, reader.committed(partitions)
+        self.offsets = {p: max(kept.get(p.partition, 0), committed.get(p, 0)) for p in partitions}
+
+    def prepare(self) -> None:
+        """Call it before `move`. It creates the state topic, if that is missing and may be created."""
+        if not self._has_topic:
+            try:
+                self._cluster.ensure_topics({self._cluster.settings.state: STATE})
+                self._has_topic = True
+            except TextsiftError as error:
+                log.warning("%s; this replay is remembered only until its group's offsets expire", error)
+
+    def move(self, offsets: dict[Partition, int], writer: Writer) -> None:
+        self.offsets |= {partition: max(offset, self.offsets[partition]) for partition, offset in offsets.items()}
+        self._reader.commit(self.offsets, 30)
+        if self._has_topic:
+            kafka = self._cluster.settings
+            stored = _Stored(topic_id=self._topic_id, offsets={p.partition: end for p, end in self.offsets.items()})
+            pieces = enumerate(in_pieces(stored.model_dump_json().encode()))
+            writer.write([keyed(kafka.state, kafka.group, self._slot, *piece) for piece in pieces], patience=60)
