@@ -9,6 +9,7 @@ from typing import Any
 
 from textsift.config.settings import Route
 from textsift.daemon.records import Outgoing, Record
+from textsift.models.numerals import Numeral, parse_float
 from textsift.models.verdict import Judgement, to_json
 
 MAX_RECORD_BYTES = 2_000_000
@@ -50,7 +51,7 @@ class Rejected(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Post:
-    id: str | int | float
+    id: str | int | float | Numeral
     text: str
     models: Sequence[str]
     fields: Mapping[str, Any]
@@ -82,9 +83,9 @@ def text_in(fields: Mapping[str, Any], path: str) -> str:
     return text
 
 
-def id_in(fields: Mapping[str, Any], path: str) -> str | int | float | None:
+def id_in(fields: Mapping[str, Any], path: str) -> str | int | float | Numeral | None:
     id = field_at(fields, path)
-    if id is None or type(id) in (str, int) or (type(id) is float and math.isfinite(id)):
+    if id is None or type(id) in (str, int, Numeral) or (type(id) is float and math.isfinite(id)):
         return id
     raise Rejected("invalid_id", f"the id at `{path}` is {_kind(id)}, not a string or a finite number")
 
@@ -134,7 +135,7 @@ def decode_object(value: bytes) -> dict[str, Any]:
     if text.count("[") + text.count("{") > MAX_DEPTH:
         _check_depth(text)
     try:
-        fields = json.loads(text, strict=False)
+        fields = json.loads(text, strict=False, parse_float=parse_float)
     except ValueError as error:
         raise Rejected("invalid_json", f"not JSON: {error}") from None
     if not isinstance(fields, dict):
@@ -169,7 +170,7 @@ def verdicts(record: Record, post: Post, judgement: Judgement, route: Route) -> 
 
 def _finite(value: Any) -> Any:
     """With null for NaN and Infinity, which Python reads although they are not JSON."""
-    return json.loads(json.dumps(value), parse_constant=lambda _: None)
+    return json.loads(to_json(value), parse_constant=lambda _: None, parse_float=parse_float)
 
 
 def dead_letter(record: Record, rejection: Rejected, topic: str, limit: int) -> Outgoing:

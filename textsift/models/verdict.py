@@ -1,16 +1,30 @@
 """A verdict as JSON, the same from the worker and from `classify`."""
 
 import json
+import re
+import uuid
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NotRequired
 
 from typing_extensions import TypedDict  # the one that pydantic can make a schema of on Python 3.11
 
+from textsift.models.numerals import Numeral
 from textsift.models.policy import ACTIONS
 
 SCHEMA = 1
 
-_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+# The encoder cannot write a number from its digits, so it writes a marked string, whose quotes are then removed.
+_MARK = uuid.uuid4().hex
+_MARKED = re.compile(f'"{_MARK}([^"]+)"')
+
+
+def _marked(value: object) -> str:
+    if not isinstance(value, Numeral):
+        raise TypeError(f"a {type(value).__name__} is no JSON")
+    return _MARK + value.digits
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_marked)
 
 
 class Reason(TypedDict):
@@ -52,4 +66,4 @@ class Judgement:
 
 def to_json(value: Any) -> bytes:
     """Valid UTF-8. Half a surrogate pair, as in an id, goes back as the escape that it came as."""
-    return _ENCODER.encode(value).encode(errors="backslashreplace")
+    return _MARKED.sub(r"\1", _ENCODER.encode(value)).encode(errors="backslashreplace")

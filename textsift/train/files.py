@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from textsift.errors import UsageError
+from textsift.models.numerals import Numeral, parse_float
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +42,10 @@ class Row:
     fields: dict[str, Any]  # by `key_of` their names
 
     @property
-    def id(self) -> str | int | float | None:
+    def id(self) -> str | int | float | Numeral | None:
         id = self.fields.get("id")
-        return id if isinstance(id, str | int | float) and id not in ("", math.inf, -math.inf) and id == id else None
+        usable = isinstance(id, str | int | float | Numeral) and id not in ("", math.inf, -math.inf) and id == id
+        return id if usable else None
 
 
 def key_of(name: str) -> str:
@@ -100,7 +102,7 @@ def _lines(content: str) -> Iterator[tuple[int, str]]:
 def _json_records(content: str, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in _lines(content):
         try:
-            record = json.loads(line.removeprefix("\ufeff"), strict=False)
+            record = json.loads(line.removeprefix("\ufeff"), strict=False, parse_float=parse_float)
         except (ValueError, RecursionError) as error:
             cause = getattr(error, "msg", error)
             raise UsageError(f"{name}, line {number}: not JSON ({cause}); each line holds one whole object") from error

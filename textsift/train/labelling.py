@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from textsift.errors import UsageError
+from textsift.models.numerals import Numeral
 from textsift.train.examples import Example
 from textsift.train.files import Layout, Row, key_of, read_rows
 
@@ -61,7 +62,7 @@ def _listed(value: Any, row: Row) -> list[str]:
             raise UsageError(f"{row.place}: {value[:60]!r} is not a list of labels; write a, b") from error
     labels = []
     for label in value if isinstance(value, list) else [value]:
-        if not isinstance(label, str | int | float):
+        if not isinstance(label, str | int | float | Numeral):
             raise UsageError(f"{row.place}: a label must be a string or a number, not {type(label).__name__}")
         labels.append(" ".join(str(label).encode(errors="replace").decode().split()))
     return [label for label in labels if label]

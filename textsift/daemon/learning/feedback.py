@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 from textsift.daemon.learning.snapshots import Offsets
 from textsift.daemon.messages import Rejected, decode_object, id_in, text_in
 from textsift.daemon.records import Record
+from textsift.models.numerals import Numeral
 
 MAX_LABEL_CHARACTERS = 100
 COMMAND_HEADER = "textsift.command"
@@ -15,7 +16,7 @@ COMMAND_HEADER = "textsift.command"
 
 @dataclass(frozen=True, slots=True)
 class Feedback:
-    id: str | int | float | None
+    id: str | int | float | Numeral | None
     model: str
     text: str
     label: str
