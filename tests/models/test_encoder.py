@@ -159,3 +159,12 @@ def test_an_interrupted_download_is_finished_and_a_damaged_one_is_named(encoder_
     (cache / "tokenizer.json").write_text("{}")
     with pytest.raises(UsageError, match=r"tokenizer\.json is damaged"):
         pretrained.read_pretrained(DEFAULT_NAME, 2)
+
+
+def test_overwriting_a_folders_weights_does_not_reach_an_encoder_in_use(tmp_path):
+    folder = write_encoder(tmp_path / "encoder")
+    loaded, _ = pretrained.read_pretrained(str(folder), None)
+    before, file = loaded.words.weight.clone(), folder / "model.safetensors"
+    with file.open("r+b") as weights:
+        weights.write(bytes(file.stat().st_size))
+    assert torch.equal(loaded.words.weight, before)

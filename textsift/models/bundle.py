@@ -9,7 +9,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
-from safetensors.torch import load, load_file, save
+from safetensors.torch import load, save
 
 from textsift.errors import UsageError
 from textsift.models.encoder.encoder import Encoder
@@ -95,7 +95,7 @@ class Shelf:
 
     def _read_encoder(self, entry: EncoderEntry, folder: Path) -> Encoder:
         if entry.shape:
-            weights = {name: tensor.float() for name, tensor in load_file(folder / _ENCODER).items()}
+            weights = {name: tensor.float() for name, tensor in load((folder / _ENCODER).read_bytes()).items()}
             tokenizer = read_tokenizer(folder / _TOKENIZER, entry.shape["positions"])
             network = assembled(Shape(**entry.shape), weights)
             return Encoder(entry.name, network, tokenizer, self.device, standalone=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors.torch import load, load_file
 from torch import Tensor
 
 from textsift.errors import UsageError
@@ -65,6 +65,7 @@ def read_pretrained(source: str, layers: int | None) -> tuple[Bert, Tokenizer]:
 def _read(source: str, layers: int | None, local_files_only: bool) -> tuple[Bert, Tokenizer]:
     from transformers import AutoConfig
 
+    own_folder = Path(source).is_dir()
     if source == DEFAULT_NAME:
         source = _verified_default(local_files_only)
     config = AutoConfig.from_pretrained(source, local_files_only=local_files_only)
@@ -75,7 +76,7 @@ def _read(source: str, layers: int | None, local_files_only: bool) -> tuple[Bert
             f"use one of {', '.join(_FAMILIES)} with gelu"
         )
     config.num_hidden_layers = min(layers or config.num_hidden_layers, config.num_hidden_layers)
-    network = _converted(_weights(source, config, local_files_only), config)
+    network = _converted(_weights(source, config, local_files_only, own_folder), config)
     tokenizer = _tokenizer(source, network.shape.positions, local_files_only)
     # With no file to read, `transformers` makes a tokenizer that knows only its special tokens, and says nothing.
     if not network.shape.vocabulary / 2 < tokenizer.size <= network.shape.vocabulary:
@@ -109,12 +110,14 @@ def _tokenizer(source: str, most: int, local_files_only: bool) -> Tokenizer:
     return General(AutoTokenizer.from_pretrained(source, local_files_only=local_files_only).backend_tokenizer, most)
 
 
-def _weights(source: str, config: Any, local_files_only: bool) -> dict[str, Tensor]:
+def _weights(source: str, config: Any, local_files_only: bool, own_folder: bool) -> dict[str, Tensor]:
     """Under the names of the bare model. Importing transformers' own networks would cost 4 s and 200 MB."""
     from transformers.utils import cached_file
 
     try:
-        stored = load_file(cached_file(source, "model.safetensors", local_files_only=local_files_only))
+        file = cached_file(source, "model.safetensors", local_files_only=local_files_only)
+        # Copying over a mapped file kills the process. The hub's cache never changes a file, but people do.
+        stored = load(Path(file).read_bytes()) if own_folder else load_file(file)
     except OSError:  # older and larger checkpoints come in other files
         from transformers import AutoModel
 
