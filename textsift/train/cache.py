@@ -2,11 +2,13 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
 
+from textsift.errors import UsageError
 from textsift.models.encoder.encoder import Encoder, Packed
 
 
@@ -17,18 +19,28 @@ class StateCache:
         folder.mkdir(parents=True, exist_ok=True)
         self._encoder = encoder
         name = encoder.fingerprint + "-int8" * (encoder.runtime == "int8")
-        self._db = sqlite3.connect(folder / f"{name}.sqlite", timeout=120)
-        self._db.executescript(
-            "pragma synchronous = off; create table if not exists states (key blob primary key, value blob)"
-        )
+        self._path = folder / f"{name}.sqlite"
+        with self._explained():
+            self._db = sqlite3.connect(self._path, timeout=120)
+            self._db.executescript(
+                "pragma synchronous = off; create table if not exists states (key blob primary key, value blob)"
+            )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise UsageError(f"cannot use the cache {self._path}: {error}; if it is damaged, delete it") from error
 
     def encode(self, pieces: Sequence[str]) -> Packed:
-        found = {piece: self._get(piece) for piece in pieces}
+        with self._explained():
+            found = {piece: self._get(piece) for piece in pieces}
         if missing := [piece for piece, value in found.items() if not value]:
             fresh = self._encoder.encode(missing)
             for piece, states in zip(missing, fresh.values.half().cpu().split(fresh.lengths.tolist()), strict=True):
                 found[piece] = states.numpy().tobytes()
-            with self._db:
+            with self._explained(), self._db:
                 self._db.executemany("replace into states values (?, ?)", [(_key(p), found[p]) for p in missing])
         width = self._encoder.width
         values = torch.frombuffer(bytearray().join(found[piece] for piece in pieces), dtype=torch.float16)
