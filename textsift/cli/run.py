@@ -34,7 +34,8 @@ def run(
     hung_up = _early_signals()
 
     from textsift.config.loading import load_settings
-    from textsift.daemon.supervisor import Supervisor, cores
+    from textsift.daemon.cores import cores
+    from textsift.daemon.supervisor import Supervisor
 
     flags = model_flags(model) | {
         "kafka.bootstrap": bootstrap,

@@ -15,6 +15,7 @@ from prometheus_client import CollectorRegistry, generate_latest, multiprocess
 
 from textsift.config.settings import Settings
 from textsift.daemon.client import Cluster
+from textsift.daemon.cores import cores
 from textsift.daemon.http import serving
 from textsift.errors import TextsiftError, UsageError
 
@@ -29,10 +30,6 @@ _REPORT_SECONDS = 0.25
 _STOP_SECONDS = 9.5
 _SILENT_SECONDS = 30.0
 _MOST_FAILED_STARTS = 5  # in a row
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def report(connection: Connection, probe: Callable[[], tuple[str | None, str | None, Settings]]) -> None:
