@@ -17,6 +17,8 @@ COPY --from=build /opt/textsift /opt/textsift
 RUN useradd --uid 10001 --create-home textsift
 USER 10001
 ENV PATH=/opt/textsift/bin:$PATH HF_HOME=/opt/textsift/hub HF_HUB_OFFLINE=1 TEXTSIFT_HTTP__HOST=0.0.0.0
+# Where GKE mounts the NVIDIA driver's libraries.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 EXPOSE 9464
 HEALTHCHECK --start-period=60s CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:9464/healthz', timeout=5)"]
 ENTRYPOINT ["textsift"]

@@ -21,6 +21,9 @@ metadata:
   name: textsift
 spec:
   replicas: 1
+  strategy:
+    # An old pod stops first, so that a roll-out needs no spare GPU. Posts wait in Kafka meanwhile.
+    rollingUpdate: { maxSurge: 0, maxUnavailable: 1 }
   selector:
     matchLabels: { app: textsift }
   template:
