@@ -1,8 +1,13 @@
 """TLS with SASL, against a broker of its own."""
 
+import base64
+import json
 import os
 import shutil
 import subprocess
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from confluent_kafka.admin import ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
@@ -11,6 +16,8 @@ from tests.conftest import HAS_JAVA, need
 from tests.support.brokers import ApacheKafka, free_port
 from tests.support.chaos import MODELS
 from tests.support.workers import Site
+from textsift.config.settings import KafkaSettings
+from textsift.daemon.client import Cluster, Unavailable
 
 PASSWORD = "0071-secret"
 
@@ -30,7 +37,9 @@ def secured(tmp_path_factory):
         f"controller.quorum.voters=1@{controller}",
         "ssl.keystore.type=PEM",
         f"ssl.keystore.location={folder / 'store.pem'}",
-        "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512",
+        "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512,OAUTHBEARER",
+        # With no validator named, Kafka takes unsigned tokens.
+        module.format("oauthbearer", "oauthbearer.OAuthBearer", 'unsecuredLoginStringClaim_sub="broker"'),
         module.format("plain", "plain.Plain", f'user_worker="{PASSWORD}"'),
         module.format("scram-sha-512", "scram.Scram", ""),
     ]
@@ -74,3 +83,44 @@ def test_a_password_from_a_file_works_and_a_wrong_one_is_named(secured, tmp_path
     (line,) = refused.last_words().splitlines()
     assert "refused the SASL user name or password" in line
     assert "not-that-one" not in line and PASSWORD not in caplog.text
+
+
+class TokenEndpoint(BaseHTTPRequestHandler):
+    def do_POST(self):
+        def encoded(part):
+            return base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=")
+
+        self.server.forms.append(self.rfile.read(int(self.headers["Content-Length"])))
+        known = self.headers["Authorization"] == "Basic " + base64.b64encode(f"worker:{PASSWORD}".encode()).decode()
+        claims = {"sub": "worker", "iat": int(time.time()) - 5, "exp": int(time.time()) + 3600}
+        self.send_response(200 if known else 401)
+        self.end_headers()
+        token = f"{encoded({'alg': 'none'})}.{encoded(claims)}."
+        self.wfile.write(json.dumps({"access_token": token, "expires_in": 3600} if known else {}).encode())
+
+
+def test_oauth_client_credentials_give_one_token_to_all_clients(secured, tmp_path):
+    kafka, address, options = secured
+    site, server = Site(kafka, MODELS, tmp_path), HTTPServer(("127.0.0.1", 0), TokenEndpoint)
+    server.forms = []
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    options = options | {
+        "sasl_mechanism": "OAUTHBEARER",
+        "sasl_oauth_token_url": f"http://127.0.0.1:{server.server_port}/token",
+        "sasl_oauth_client_id": "worker",
+        "sasl_oauth_client_secret": PASSWORD,
+        "sasl_oauth_scope": "kafka",
+        "sasl_oauth_extensions": "logicalCluster=one,identityPoolId=two",
+    }
+    kafka.create(site.posts)
+    kafka.send(site.posts, [{"id": "p", "text": "goal"}])
+    try:
+        site.thread(kafka={"bootstrap": address}, options=options)
+        assert [verdict["id"] for verdict in kafka.verdicts(site.verdicts, 1)] == ["p"]
+        assert server.forms == [b"grant_type=client_credentials&scope=kafka"]
+        wrong = KafkaSettings(bootstrap=address, options=options | {"sasl_oauth_client_secret": "not-that-one"})
+        with pytest.raises(Unavailable, match="answered 401; check the OAuth client id"):
+            Cluster(wrong).topics()
+    finally:
+        site.close()
+        server.shutdown()

@@ -28,6 +28,7 @@ _DEFAULTS = {
     "bootstrap_timeout_ms": 8000,
     "reconnect_backoff_max_ms": 1000,
     "metadata_max_age_ms": 30_000,
+    "connections_max_idle_ms": 180_000,  # Azure drops a connection that is idle for four minutes, and says nothing
     "session_timeout_ms": 15_000,
     "heartbeat_interval_ms": 1000,
     "fetch_max_bytes": 4_000_000,
@@ -38,6 +39,8 @@ _DEFAULTS = {
     "transaction_timeout_ms": 15_000,
     "max_block_ms": 15_000,
 }
+# Ours, not the client's: it wants an object that fetches the tokens.
+OAUTH = [f"sasl_oauth_{name}" for name in ("token_url", "client_id", "client_secret", "scope", "extensions")]
 _WORDS = {"true": True, "false": False}
 
 
@@ -64,7 +67,7 @@ def client_options(settings: KafkaSettings, known: Mapping[str, Collection[str]]
 
 def _typed(name: str, value: Any) -> Any:
     """A variable's value is a string, whatever it stands for; and a password of digits is a string too."""
-    if name.endswith(("password", "username", "_id", "file")):
+    if name.endswith(("password", "username", "_id", "file")) or name in OAUTH:
         return str(value)
     if name == "api_version":
         parts = value if isinstance(value, list | tuple) else str(value).split(".")
@@ -88,5 +91,9 @@ def _check_sasl(given: Mapping[str, Any]) -> None:
     needed = ["sasl_mechanism"] if protocol.startswith("SASL") else []
     if needed and str(given.get("sasl_mechanism")).startswith(("PLAIN", "SCRAM")):
         needed += ["sasl_plain_username", "sasl_plain_password"]
+    if needed and given.get("sasl_mechanism") == "OAUTHBEARER" and "sasl_oauth_token_provider" not in given:
+        needed += OAUTH[:3]
+    if not given.get("sasl_oauth_token_url", "https://").startswith(("https://", "http://")):
+        raise UsageError("wrong setting: kafka.options.sasl_oauth_token_url must begin with https:// or http://")
     if missing := [name for name in needed if not given.get(name)]:
         raise UsageError(f"wrong setting: kafka.options: {protocol} needs {' and '.join(missing)}")

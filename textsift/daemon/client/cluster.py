@@ -11,7 +11,8 @@ from kafka.admin import ConfigResource
 
 from textsift.config.settings import KafkaSettings
 from textsift.daemon.client.errors import Unavailable, translated
-from textsift.daemon.options import client_options
+from textsift.daemon.client.oauth import ClientCredentials
+from textsift.daemon.options import OAUTH, client_options
 from textsift.daemon.topics import TopicPlan
 from textsift.errors import Halt, TextsiftError, UsageError
 
@@ -42,14 +43,20 @@ class Cluster:
         self.settings = settings
         self.needing_keys: set[str] = set()  # topics that have refused a record with none, as compacted ones do
         self._plans: dict[str, TopicPlan] = {}
-        self._options = client_options(
-            settings, {role: set(client.DEFAULT_CONFIG) for role, client in _CLIENTS.items()}
-        )
+        known = {role: set(client.DEFAULT_CONFIG) for role, client in _CLIENTS.items()}
+        self._options = client_options(settings, known | {"oauth": OAUTH})
+        self._tokens = None
+        if self.option("admin", "sasl_mechanism") == "OAUTHBEARER" and "sasl_oauth_token_url" in self._options["oauth"]:
+            self._tokens = ClientCredentials(self._options["oauth"])
 
     def option(self, role: str, name: str) -> Any:
         return self._options[role].get(name, _CLIENTS[role].DEFAULT_CONFIG[name])
 
     def connect(self, role: str, **fixed: Any) -> Any:
+        if self._tokens:
+            fixed["sasl_oauth_token_provider"] = self._tokens
+            with translated("get an OAuth token"):  # here, or the failure would look like an unreachable broker
+                self._tokens.token()
         complaint = _LastComplaint(logging.WARNING)
         logger = logging.getLogger("kafka.net.manager")
         logger.addHandler(complaint)
