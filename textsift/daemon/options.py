@@ -93,7 +93,24 @@ def _check_sasl(given: Mapping[str, Any]) -> None:
         needed += ["sasl_plain_username", "sasl_plain_password"]
     if needed and given.get("sasl_mechanism") == "OAUTHBEARER" and "sasl_oauth_token_provider" not in given:
         needed += OAUTH[:3]
+    if given.get("sasl_mechanism") == "AWS_MSK_IAM":
+        _check_aws(protocol)
     if not given.get("sasl_oauth_token_url", "https://").startswith(("https://", "http://")):
         raise UsageError("wrong setting: kafka.options.sasl_oauth_token_url must begin with https:// or http://")
     if missing := [name for name in needed if not given.get(name)]:
         raise UsageError(f"wrong setting: kafka.options: {protocol} needs {' and '.join(missing)}")
+
+
+def _check_aws(protocol: str) -> None:
+    """The client meets each of these while it connects, where they look like an unreachable broker."""
+    if protocol != "SASL_SSL":
+        raise UsageError("wrong setting: kafka.options: AWS_MSK_IAM needs security_protocol SASL_SSL")
+    try:
+        from botocore.session import Session
+    except ImportError:
+        raise UsageError("AWS_MSK_IAM needs the extra `msk`: pip install 'textsift[msk]'") from None
+    session = Session()
+    if not session.get_config_variable("region"):
+        raise UsageError("AWS_MSK_IAM needs the cluster's region: set AWS_DEFAULT_REGION")
+    if session.get_credentials() is None:
+        raise UsageError("AWS_MSK_IAM found no AWS credentials in the environment, a profile or a role")
