@@ -124,3 +124,11 @@ def test_oauth_client_credentials_give_one_token_to_all_clients(secured, tmp_pat
     finally:
         site.close()
         server.shutdown()
+
+
+def test_a_revocation_file_is_consulted(secured):
+    _, address, options = secured
+    login = {"sasl_mechanism": "PLAIN", "sasl_plain_password": PASSWORD, "bootstrap_timeout_ms": 2000}
+    with_no_list = options | login | {"ssl_crlfile": options["ssl_cafile"]}
+    with pytest.raises(Unavailable, match="unable to get certificate CRL"):
+        Cluster(KafkaSettings(bootstrap=address, options=with_no_list)).topics()

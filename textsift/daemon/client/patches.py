@@ -1,9 +1,11 @@
-"""Mends the client where it would stop a partition for good."""
+"""Mends the client where no option or wrapper can."""
 
+import ssl
 from collections.abc import Callable
 from typing import Any
 
 from kafka.consumer.fetcher import Fetcher
+from kafka.net.transport import KafkaSSLTransport
 from kafka.record.default_records import DefaultRecordBatch
 
 
@@ -34,3 +36,15 @@ def _aborts(records: Any, batch: Any) -> bool:
 
 
 Fetcher.PartitionRecords._contains_abort_marker = _aborts
+
+
+def _with_revocations(config: Any, build: Callable[[Any], Any] = KafkaSSLTransport._build_ssl_context) -> Any:
+    """The client passes `ssl_crlfile` under a keyword that `ssl` does not have."""
+    context = build({**config, "ssl_crlfile": None})
+    if config["ssl_crlfile"]:
+        context.load_verify_locations(config["ssl_crlfile"])
+        context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
+    return context
+
+
+KafkaSSLTransport._build_ssl_context = staticmethod(_with_revocations)
