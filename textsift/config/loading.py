@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_settings import EnvSettingsSource, SettingsError
 
+from textsift.config.properties import read_properties
 from textsift.config.settings import STARTERS, Settings
 from textsift.errors import UsageError
 
@@ -34,6 +35,8 @@ def load_settings(path: Path | None, flags: Mapping[str, Any] | None = None) -> 
             if value is not None:
                 section, name = key.split(".", 1)
                 values = _merged(values, {section: {name: value}})
+        if isinstance(kafka := values.get("kafka"), dict) and isinstance(file := kafka.get("properties"), str):
+            values = _merged({"kafka": read_properties(Path(file))}, values)
         return Settings(**values)
     except SettingsError as error:
         raise UsageError(f"a TEXTSIFT_ variable is wrong: {error}") from error
@@ -53,10 +56,12 @@ def _read(path: Path) -> dict[str, Any]:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
-    # A bundle's folder is relative to the file that names it.
-    models, shadows = (table if isinstance(table := values.get(name), dict) else {} for name in ("models", "shadow"))
+    # A bundle's folder is relative to the file that names it, and so are the client's properties.
+    models, shadows, kafka = (
+        table if isinstance(table := values.get(name), dict) else {} for name in ("models", "shadow", "kafka")
+    )
     places = [(models, name) for name in models] + [(s, "bundle") for s in shadows.values() if isinstance(s, dict)]
-    for table, key in places:
+    for table, key in [*places, (kafka, "properties")]:
         if isinstance(source := table.get(key), str) and not source.startswith("starter:"):
             table[key] = str(path.parent / Path(source).expanduser())
     return values

@@ -27,6 +27,7 @@ class KafkaSettings(Section):
     delivery: Literal["at_least_once", "exactly_once"] = "at_least_once"
     instance_id: Topic | None = None
     create_topics: bool = True
+    properties: Path | None = None
     options: dict[str, Any] = Field(default={}, repr=False)
     secret_files: dict[str, Path] = {}
 

@@ -1,0 +1,79 @@
+"""Reads a Kafka client's `client.properties`, as the rented services hand it out, into our own settings."""
+
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+import javaproperties
+
+from textsift.errors import UsageError
+
+log = logging.getLogger(__name__)
+
+# Java's keys, then librdkafka's, which some services hand out under the same file name.
+_OPTIONS = {
+    key: key.replace(".", "_")
+    for key in "security.protocol sasl.mechanism client.id session.timeout.ms heartbeat.interval.ms request.timeout.ms "
+    "connections.max.idle.ms metadata.max.age.ms max.request.size compression.type".split()
+} | {
+    "sasl.oauthbearer.token.endpoint.url": "sasl_oauth_token_url",
+    "ssl.truststore.location": "ssl_cafile",
+    "sasl.mechanisms": "sasl_mechanism",
+    "sasl.username": "sasl_plain_username",
+    "sasl.password": "sasl_plain_password",
+    "sasl.oauthbearer.client.id": "sasl_oauth_client_id",
+    "sasl.oauthbearer.client.secret": "sasl_oauth_client_secret",
+    "sasl.oauthbearer.scope": "sasl_oauth_scope",
+    "sasl.oauthbearer.extensions": "sasl_oauth_extensions",
+    "ssl.ca.location": "ssl_cafile",
+    "ssl.certificate.location": "ssl_certfile",
+    "ssl.key.location": "ssl_keyfile",
+    "ssl.key.password": "ssl_password",
+    "ssl.keystore.location": "ssl_certfile",
+}
+_LOGIN = {
+    "username": "sasl_plain_username",
+    "password": "sasl_plain_password",
+    "clientId": "sasl_oauth_client_id",
+    "clientSecret": "sasl_oauth_client_secret",
+    "scope": "sasl_oauth_scope",
+}
+_LOGIN_PAIR = re.compile(r"""(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s;]+))""")
+# These choose Java classes, are for other programs, or ask for what the worker does anyway.
+_NEEDLESS = re.compile(
+    r"acks|client\.dns\.lookup|sasl\.oauthbearer\.method|ssl\.\w+store\.type|.*\.class|.*serializer"
+    r"|(schema\.registry|basic\.auth)\..*"
+)
+
+
+def read_properties(path: Path) -> dict[str, Any]:
+    """The part of `[kafka]` that the file holds."""
+    try:
+        given = {key: value.strip() for key, value in javaproperties.loads(path.read_text("utf-8-sig")).items()}
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or 'not UTF-8 properties'}") from error
+    for store, ours in (("truststore", "ssl_cafile"), ("keystore", "ssl_certfile and ssl_keyfile")):
+        if f"ssl.{store}.location" in given and given.get(f"ssl.{store}.type") != "PEM":
+            raise UsageError(f"{path}: only Java reads such a {store}; export it as PEM, and set kafka.options.{ours}")
+    bootstrap, login = given.pop("bootstrap.servers", None), given.pop("sasl.jaas.config", "")
+    options: dict[str, Any] = {_OPTIONS[key]: value for key, value in given.items() if key in _OPTIONS}
+    options |= _login_options(login)
+    if (check := given.pop("ssl.endpoint.identification.algorithm", None)) is not None:
+        options["ssl_check_hostname"] = check.lower() == "https"
+    if not options and not bootstrap:
+        raise UsageError(f"{path} has no Kafka client properties, such as bootstrap.servers")
+    # Only what looks like a key is quoted, since a broken line may be part of a secret.
+    if unused := [key for key in given if key not in _OPTIONS and not _NEEDLESS.fullmatch(key)]:
+        names = (key if re.fullmatch(r"[a-z]+(\.[a-z]+)+", key) else "a line that is no property" for key in unused)
+        log.warning("%s: not used: %s; set what you need in [kafka.options]", path, ", ".join(names))
+    return {"options": options} | ({"bootstrap": re.sub(r"\w+://", "", bootstrap)} if bootstrap else {})
+
+
+def _login_options(jaas: str) -> dict[str, str]:
+    pairs = {name: "".join(values) for name, *values in _LOGIN_PAIR.findall(jaas)}
+    options = {_LOGIN[name]: value for name, value in pairs.items() if name in _LOGIN}
+    extensions = [
+        f"{name.removeprefix('extension_')}={v}" for name, v in pairs.items() if name.startswith("extension_")
+    ]
+    return options | ({"sasl_oauth_extensions": ",".join(extensions)} if extensions else {})
