@@ -70,9 +70,16 @@ def _topics(settings: Settings, learning: bool) -> Iterator[Finding]:
     present = cluster.topics()
     yield Finding("ok", "broker", str(kafka.bootstrap))
     inputs, processes = [route.input for route in settings.routes], settings.worker.processes
+    needs = {topic: ["WRITE"] for topic in own_topics(settings, learning)} | {topic: ["READ"] for topic in inputs}
+    needs |= {kafka.feedback: ["READ"], kafka.state: ["READ", "WRITE"]} if learning else {}
+    rights = cluster.rights(needs)
     for topic in [*inputs, *own_topics(settings, learning)]:
         subject = f"topic {topic}"
-        if topic in present:
+        if lacking := [right for right in needs[topic] if right not in rights.get(topic, needs[topic])]:
+            yield Finding(
+                "FIX", subject, f"the broker's ACLs do not let this user {' or '.join(lacking).lower()} it", 1
+            )
+        elif topic in present:
             yield Finding("ok", subject, f"{present[topic]} partitions")
         elif topic in inputs:
             yield Finding("FIX", subject, "does not exist; create it, as the worker never creates an input", 1)
