@@ -1,5 +1,6 @@
 """Topics that change under a running worker, on Apache Kafka."""
 
+import re
 import shutil
 
 import pytest
@@ -96,7 +97,7 @@ def test_a_record_that_is_refused_for_good_stops_the_worker_with_the_cause(site)
     site.broker.send(site.posts, posts(300), linger_ms=200)
     worker = site.thread(**QUIET)
     until(lambda: not worker.alive())
-    assert f"cannot write to {site.verdicts}: InvalidTimestampError, 5 times in a row" in worker.last_words()
+    assert re.match(f"cannot write to {site.verdicts}: .*Invalid.*5 times in a row", worker.last_words())
     assert site.broker.lag(site.group, site.posts) > 0
 
 

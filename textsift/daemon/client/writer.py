@@ -118,7 +118,7 @@ class Writer:
                     self._needing_keys.add(record.topic)
             for record, future in failed:
                 if _is_refusal(future.exception):
-                    raise Refused(f"cannot write to {record.topic}: {type(future.exception).__name__}")
+                    raise Refused(f"cannot write to {record.topic}: {' '.join(str(future.exception).split())[:300]}")
                 future.get(seconds)
         except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError) as error:
             raise TooLarge(f"a record is over its topic's size limit: {error}") from error
