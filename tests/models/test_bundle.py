@@ -10,6 +10,7 @@ from textsift import Classifier, UsageError
 from textsift.models.bundle import Shelf
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "bundles-1"
+FORMAT_2 = FORMAT_1.with_name("bundles-2")
 
 
 @pytest.fixture
@@ -29,6 +30,17 @@ def test_bundles_of_format_1_give_the_verdicts_that_they_gave(file):
     stored = json.loads((FORMAT_1 / file).read_text(encoding="utf-8"))
     models = {name: FORMAT_1 / name for name in stored[0]["results"]}
     verdicts = Classifier(models, device="cpu", encoder=FORMAT_1 / "encoder").classify([row["text"] for row in stored])
+    for verdict, row in zip(verdicts, stored, strict=True):
+        for name, result in row["results"].items():
+            assert verdict["results"][name] == result | {"scores": pytest.approx(result["scores"], abs=0.002)}
+
+
+def test_bundles_of_format_2_give_the_verdicts_that_they_gave():
+    """Never rebuild these either. They have tuned layers, a policy and text preparation 2."""
+    stored = json.loads((FORMAT_2 / "verdicts.json").read_text(encoding="utf-8"))
+    models = {name: FORMAT_2 / name for name in stored[0]["results"]}
+    verdicts = Classifier(models, device="cpu", encoder=FORMAT_1 / "encoder").classify([row["text"] for row in stored])
+    assert [verdict["action"] for verdict in verdicts] == [row["action"] for row in stored]
     for verdict, row in zip(verdicts, stored, strict=True):
         for name, result in row["results"].items():
             assert verdict["results"][name] == result | {"scores": pytest.approx(result["scores"], abs=0.002)}
