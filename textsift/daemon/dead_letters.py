@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
 
 from textsift.daemon.bookmark import Bookmark
 from textsift.daemon.client import Cluster, Reader, TooLarge, Writer
@@ -87,7 +88,7 @@ class DeadLetters:
                 yield from small
                 continue
             for letter, message in run:
-                options = {"compression_type": "gzip", "max_request_size": 2 * message.size}
+                options: dict[str, Any] = {"compression_type": "gzip", "max_request_size": 2 * message.size}
                 try:
                     with closing(Writer(self._cluster, **options)) as alone:
                         alone.write([message], patience=60)
