@@ -66,3 +66,7 @@ def test_a_topic_is_made_without_the_settings_that_a_cluster_refuses(site, apach
     assert "with segment.bytes=1; asking again" in caplog.text
     with pytest.raises(Halt, match=f"refused to create the topic {site.feedback} with segment.bytes=1; create it"):
         cluster.ensure_topics({site.feedback: TopicPlan(1, refused)})
+
+
+def test_a_long_request_timeout_still_starts(site, apache_kafka):
+    Reader(Cluster(KafkaSettings(**site.values(options={"request_timeout_ms": 305_000})["kafka"]))).close()

@@ -28,7 +28,6 @@ _DEFAULTS = {
     "bootstrap_timeout_ms": 8000,
     "reconnect_backoff_max_ms": 1000,
     "metadata_max_age_ms": 30_000,
-    "connections_max_idle_ms": 180_000,  # Azure drops a connection that is idle for four minutes, and says nothing
     "session_timeout_ms": 15_000,
     "heartbeat_interval_ms": 1000,
     "fetch_max_bytes": 4_000_000,
@@ -61,7 +60,9 @@ def client_options(settings: KafkaSettings, known: Mapping[str, Collection[str]]
         if name.startswith("ssl_") and name.endswith("file") and not Path(value).is_file():
             raise UsageError(f"wrong setting: kafka.options.{name}: there is no file {value}")
     _check_sasl(given)
-    options = _DEFAULTS | given | {"bootstrap_servers": (settings.bootstrap or "").replace(" ", "")}
+    # Azure drops a connection that is idle for four minutes. The client wants this above a request's timeout.
+    idle_limit = {"connections_max_idle_ms": max(180_000, given.get("request_timeout_ms", 0) + 1000)}
+    options = _DEFAULTS | idle_limit | given | {"bootstrap_servers": (settings.bootstrap or "").replace(" ", "")}
     return {role: {name: value for name, value in options.items() if name in keys} for role, keys in known.items()}
 
 
