@@ -29,10 +29,11 @@ def test_an_input_that_is_made_again_is_read_from_its_start(site, delivery):
     assert worker.metric("textsift_input_resets_total", cause="remade") == before + 1
 
 
-@pytest.mark.parametrize(("note", "first"), [("textsift:an-earlier-topic", 0), ("", 6)])
+@pytest.mark.parametrize(("note", "first"), [("textsift:{}:earlier", 0), ("textsift:another-cluster:id", 6), ("", 6)])
 def test_a_commit_counts_unless_it_was_for_an_earlier_topic(site, note, first):
     site.broker.create(site.posts, 1)
     site.broker.send(site.posts, posts(10))
+    note = note.format(site.broker.admin().list_topics(timeout=10).cluster_id)
     site.broker.commit(site.group, TopicPartition(site.posts, 0, 6, note))
     site.thread(**QUIET)
     site.caught_up()

@@ -17,7 +17,7 @@ class Generation(NamedTuple):
     """What a transaction shows to prove that its partitions were this member's, and which topics they were of."""
 
     group: Any
-    topic_ids: dict[str, str]
+    notes: dict[str, str]  # by topic, for the commit's metadata
 
 
 class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -71,7 +71,7 @@ class Member(Reader):
         return {Partition(*partition) for partition in self._consumer.assignment()}
 
     def generation(self) -> Generation:
-        return Generation(self._consumer.group_metadata(), dict(self._ids))
+        return Generation(self._consumer.group_metadata(), dict(self._notes))
 
     def missing_topics(self, refresh: bool) -> list[str]:
         metadata = self._consumer._cluster

@@ -16,9 +16,6 @@ from textsift.daemon.records import Partition, Record
 log = logging.getLogger(__name__)
 
 
-_ID_NOTE = "textsift:"  # in a commit's metadata, before the topic's id
-
-
 class Reset(NamedTuple):
     """The reader went back, because a partition no longer holds what was read from it."""
 
@@ -45,7 +42,7 @@ class Reader:
         self._limit = UnpackingLimit(self._consumer)
         self.missed = 0  # offsets that retention deleted before they were read, until the caller clears it
         self.resets: list[Reset] = []  # likewise
-        self._ids: dict[str, str] = {}  # of the topics that the positions belong to
+        self._notes: dict[str, str] = {}  # with the ids of the topics that the positions belong to
         if fixed.get("group_id"):
             self._ignore_commits_to_earlier_topics()
 
@@ -54,15 +51,22 @@ class Reader:
         coordinator = self._consumer._coordinator
         fetch = coordinator.fetch_committed_offsets_async
 
-        def current(topic: str, note: str | None) -> bool:
-            known = self.topic_id(topic)
-            return not (known and note and note.startswith(_ID_NOTE)) or note == _ID_NOTE + known
+        def current(partition: Any, note: str | None) -> bool:
+            """Offsets that were copied from another cluster have been translated, and so count."""
+            ours, cluster = self._note(partition.topic), f"textsift:{self._consumer._cluster.cluster_id}:"
+            if stale := bool(ours and note and note.startswith(cluster) and note != ours):
+                log.warning("the offset committed for %s:%d is that of a deleted topic, and is ignored", *partition)
+            return not stale
 
         async def fetch_current(*arguments: Any, **options: Any) -> dict[Any, Any]:
             found = await fetch(*arguments, **options)
-            return {partition: at for partition, at in found.items() if current(partition.topic, at.metadata)}
+            return {partition: at for partition, at in found.items() if current(partition, at.metadata)}
 
         coordinator.fetch_committed_offsets_async = fetch_current
+
+    def _note(self, topic: str) -> str | None:
+        """What a commit carries as its metadata."""
+        return f"textsift:{self._consumer._cluster.cluster_id}:{id}" if (id := self.topic_id(topic)) else None
 
     def topic_id(self, topic: str) -> str | None:
         """By the last metadata. None for a topic that is missing, and from a broker before Kafka 2.8."""
@@ -77,6 +81,7 @@ class Reader:
         with translated(f"describe {topic}"):
             if not (numbers := self._consumer.partitions_for_topic(topic)):
                 raise Unavailable(f"the topic {topic} does not exist")
+            self._consumer._cluster.add_topic(topic)  # or the next refresh would forget its id
         return [Partition(topic, number) for number in sorted(numbers)]
 
     def bounds(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
@@ -114,9 +119,9 @@ class Reader:
         """The topics whose id has changed. Their partitions start as if newly assigned, with no old offset."""
         states, remade = self._consumer._subscription.assignment, set()
         for topic in {partition.topic for partition in list(states)}:
-            if (now := self.topic_id(topic)) and self._ids.setdefault(topic, now) != now:
+            if (now := self._note(topic)) and self._notes.setdefault(topic, now) != now:
                 log.warning("the topic %s was deleted and made again; reading it from its start", topic)
-                self._ids[topic] = now
+                self._notes[topic] = now
                 remade.add(topic)
         for partition in [partition for partition in list(states) if partition.topic in remade]:
             states[partition] = TopicPartitionState()
@@ -134,12 +139,17 @@ class Reader:
             log.warning("the broker truncated %s:%d; reading from offset %d", *partition, self.resets[-1].offset)
 
     def _skip_deleted(self, wanted: Mapping[Any, int]) -> None:
+        # The topic may have been made again. Learn that before reading it under its old id.
+        self._consumer._fetcher._net.run(self._refresh_metadata)
         for partition, first in _looked_up(self._consumer.beginning_offsets, list(wanted), PATIENCE_MS).items():
             self.missed += max(first - wanted[partition], 0)
             log.warning("%s:%d has no offset %d any more; reading from %d", *partition, wanted[partition], first)
             self._consumer.seek(partition, first)
             if wanted[partition] > first:
                 self.resets.append(Reset("truncated", Partition(*partition), first))
+
+    async def _refresh_metadata(self) -> None:
+        await self._consumer._fetcher._manager.wait_for(self._consumer._cluster.request_update(), PATIENCE_MS)
 
     def positions(self) -> dict[Partition, tuple[int, int | None]]:
         """For the partitions that have one, the next offset to be read and the last known end. Never blocks."""
@@ -156,13 +166,12 @@ class Reader:
     def commit(self, offsets: Mapping[Partition, int], seconds: float) -> None:
         """Blocks for at most `seconds`."""
         with translated("commit offsets"):
-            self._consumer.commit(as_commit(offsets, self._ids), timeout_ms=seconds * 1000)
+            self._consumer.commit(as_commit(offsets, self._notes), timeout_ms=seconds * 1000)
 
     def close(self) -> None:
         with suppress(errors.KafkaError):
             self._consumer.close(autocommit=False, timeout_ms=PATIENCE_MS)
 
 
-def as_commit(offsets: Mapping[Partition, int], topic_ids: Mapping[str, str]) -> dict[Any, Any]:
-    notes = {topic: _ID_NOTE + id for topic, id in topic_ids.items()}
+def as_commit(offsets: Mapping[Partition, int], notes: Mapping[str, str]) -> dict[Any, Any]:
     return {TopicPartition(*p): OffsetAndMetadata(offset, notes.get(p.topic, ""), -1) for p, offset in offsets.items()}

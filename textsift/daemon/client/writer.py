@@ -87,7 +87,7 @@ class Writer:
             try:
                 self._send(records, self._seconds)
                 if offsets and generation:
-                    commit = as_commit(offsets, generation.topic_ids)
+                    commit = as_commit(offsets, generation.notes)
                     self._bounded(self._producer.send_offsets_to_transaction, commit, generation.group)
             except (errors.KafkaError, Unavailable):
                 with suppress(errors.KafkaError):  # readers wait for an open transaction, so end it now if we can
