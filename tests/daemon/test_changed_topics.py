@@ -40,7 +40,8 @@ def test_a_commit_counts_unless_it_was_for_an_earlier_topic(site, note, first):
     assert ids(site) == list(range(first, 10))
 
 
-def test_a_truncated_input_is_read_from_where_it_diverges(bundles, tmp_path):
+@pytest.mark.parametrize("running", [True, False])
+def test_a_truncated_input_is_read_from_where_it_diverges(bundles, tmp_path, running):
     kafka = ApacheKafka(tmp_path / "kafka").start()
     site = Site(kafka, bundles, tmp_path)
     log = tmp_path / "kafka/data" / f"{site.posts}-0"
@@ -51,12 +52,15 @@ def test_a_truncated_input_is_read_from_where_it_diverges(bundles, tmp_path):
         kafka.send(site.posts, posts(70, 30))
         worker = site.thread(**QUIET)
         site.caught_up()
+        if not running:
+            worker.stop()
         # As if a replica that had fallen behind became the leader.
         kafka.stop(crash=True)
         shutil.rmtree(log)
         shutil.copytree(tmp_path / "shorter", log)
         kafka.start().send(site.posts, posts(70, 100))
         assert len(kafka.read(site.posts)) == 100
+        worker = worker if running else site.thread(**QUIET).ready()
         until(lambda: set(ids(site)) == set(range(170)), what="the new posts' verdicts")
         assert worker.metric("textsift_input_resets_total", cause="truncated")
     finally:

@@ -9,6 +9,7 @@ from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssi
 
 from textsift.daemon.client.cluster import Cluster
 from textsift.daemon.client.errors import translated
+from textsift.daemon.client.provenance import Provenance
 from textsift.daemon.client.reader import Reader
 from textsift.daemon.records import Partition
 
@@ -17,7 +18,7 @@ class Generation(NamedTuple):
     """What a transaction shows to prove that its partitions were this member's, and which topics they were of."""
 
     group: Any
-    notes: dict[str, str]  # by topic, for the commit's metadata
+    provenance: Provenance
 
 
 class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -71,7 +72,7 @@ class Member(Reader):
         return {Partition(*partition) for partition in self._consumer.assignment()}
 
     def generation(self) -> Generation:
-        return Generation(self._consumer.group_metadata(), dict(self._notes))
+        return Generation(self._consumer.group_metadata(), self._provenance.copy())
 
     def missing_topics(self, refresh: bool) -> list[str]:
         metadata = self._consumer._cluster
@@ -94,9 +95,9 @@ class Member(Reader):
     def rewind(self) -> None:
         """Goes back to the group's committed offsets."""
         assigned = self.assignment()
-        committed = self.committed(assigned)
+        committed = self._commits(assigned)
         for partition in assigned:
             if partition in committed:
-                self._consumer.seek(TopicPartition(*partition), committed[partition])
+                self._consumer._subscription.seek(TopicPartition(*partition), committed[partition])
             else:
                 self._consumer.seek_to_beginning(TopicPartition(*partition))

@@ -5,11 +5,12 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
-from kafka import OffsetAndMetadata, TopicPartition, errors
+from kafka import TopicPartition, errors
 from kafka.consumer.subscription_state import TopicPartitionState
 
 from textsift.daemon.client.cluster import PATIENCE_MS, Cluster
 from textsift.daemon.client.errors import Unavailable, translated
+from textsift.daemon.client.provenance import Provenance
 from textsift.daemon.client.unpacking import UnpackingLimit
 from textsift.daemon.records import Partition, Record
 
@@ -42,27 +43,40 @@ class Reader:
         self._limit = UnpackingLimit(self._consumer)
         self.missed = 0  # offsets that retention deleted before they were read, until the caller clears it
         self.resets: list[Reset] = []  # likewise
-        self._notes: dict[str, str] = {}  # with the ids of the topics that the positions belong to
+        self._provenance = Provenance()
         if fixed.get("group_id"):
-            self._ignore_commits_to_earlier_topics()
+            self._check_committed_offsets()
 
-    def _ignore_commits_to_earlier_topics(self) -> None:
-        """Kafka takes a commit by the topic's name, so a late one can land on a namesake. Ours carry the id."""
-        coordinator = self._consumer._coordinator
+    def _check_committed_offsets(self) -> None:
+        """The client starts from a committed offset as it stands, with no look at its metadata or its leader epoch."""
+        coordinator, subscription = self._consumer._coordinator, self._consumer._subscription
         fetch = coordinator.fetch_committed_offsets_async
 
-        def current(partition: Any, note: str | None) -> bool:
-            """Offsets that were copied from another cluster have been translated, and so count."""
-            ours, cluster = self._note(partition.topic), f"textsift:{self._consumer._cluster.cluster_id}:"
-            if stale := bool(ours and note and note.startswith(cluster) and note != ours):
-                log.warning("the offset committed for %s:%d is that of a deleted topic, and is ignored", *partition)
-            return not stale
-
-        async def fetch_current(*arguments: Any, **options: Any) -> dict[Any, Any]:
+        async def fetch_checked(*arguments: Any, **options: Any) -> dict[Any, Any]:
             found = await fetch(*arguments, **options)
-            return {partition: at for partition, at in found.items() if current(partition, at.metadata)}
+            return {partition: valid for partition, at in found.items() if (valid := self._checked(partition, at))}
 
-        coordinator.fetch_committed_offsets_async = fetch_current
+        async def start_from_committed(timeout_ms: float | None = None) -> bool:
+            with suppress(errors.KafkaTimeoutError):
+                for partition, at in (
+                    await fetch_checked(set(subscription.missing_fetch_positions()), timeout_ms)
+                ).items():
+                    subscription.seek(partition, at)
+                return True
+            return False
+
+        coordinator.fetch_committed_offsets_async = fetch_checked
+        coordinator.refresh_committed_offsets_if_needed_async = start_from_committed
+
+    def _checked(self, partition: Any, at: Any) -> Any:
+        """Kafka takes a commit by the topic's name, so a late one can land on a namesake."""
+        ours = self._note(partition.topic)
+        if at.metadata == ours:
+            return at
+        if ours and (at.metadata or "").startswith(ours.rpartition(":")[0]):
+            log.warning("the offset committed for %s:%d is that of a deleted topic, and is ignored", *partition)
+            return None
+        return at._replace(leader_epoch=-1)  # another tool's, or translated from another cluster
 
     def _note(self, topic: str) -> str | None:
         """What a commit carries as its metadata."""
@@ -106,7 +120,9 @@ class Reader:
                 self._skip_deleted(error.args[0])
             except errors.LogTruncationError as error:
                 self._follow_truncation(error.divergent_offsets)
-        remade = self._restart_remade()
+        remade, states = self._restart_remade(), dict(self._consumer._subscription.assignment)
+        for partition in (p for p in polled.keys() & states.keys() if p.topic not in remade):
+            self._provenance.note_read(Partition(*partition), polled[partition], states[partition].position)
         return [
             Record(ours, r.offset, r.key, r.value, [(name, value or b"") for name, value in r.headers], r.timestamp)
             for partition, records in polled.items()
@@ -119,12 +135,13 @@ class Reader:
         """The topics whose id has changed. Their partitions start as if newly assigned, with no old offset."""
         states, remade = self._consumer._subscription.assignment, set()
         for topic in {partition.topic for partition in list(states)}:
-            if (now := self._note(topic)) and self._notes.setdefault(topic, now) != now:
+            if (now := self._note(topic)) and self._provenance.notes.setdefault(topic, now) != now:
                 log.warning("the topic %s was deleted and made again; reading it from its start", topic)
-                self._notes[topic] = now
+                self._provenance.notes[topic] = now
                 remade.add(topic)
         for partition in [partition for partition in list(states) if partition.topic in remade]:
             states[partition] = TopicPartitionState()
+            self._provenance.runs.pop(Partition(*partition), None)
             self.resets.append(Reset("remade", Partition(*partition), 0))
         return remade
 
@@ -158,20 +175,18 @@ class Reader:
 
     def committed(self, partitions: Collection[Partition]) -> dict[Partition, int]:
         """The group's offsets, where it has any. While a transaction is changing one, Kafka is `Unavailable`."""
+        return {Partition(*partition): at.offset for partition, at in self._commits(partitions).items()}
+
+    def _commits(self, partitions: Collection[Partition]) -> dict[Any, Any]:
         asked = [TopicPartition(*partition) for partition in partitions]
         with translated("read the committed offsets"):
-            found = self._consumer._coordinator.fetch_committed_offsets(asked, timeout_ms=PATIENCE_MS)
-        return {Partition(*partition): at.offset for partition, at in found.items()}
+            return self._consumer._coordinator.fetch_committed_offsets(asked, timeout_ms=PATIENCE_MS)
 
     def commit(self, offsets: Mapping[Partition, int], seconds: float) -> None:
         """Blocks for at most `seconds`."""
         with translated("commit offsets"):
-            self._consumer.commit(as_commit(offsets, self._notes), timeout_ms=seconds * 1000)
+            self._consumer.commit(self._provenance.commit(offsets), timeout_ms=seconds * 1000)
 
     def close(self) -> None:
         with suppress(errors.KafkaError):
             self._consumer.close(autocommit=False, timeout_ms=PATIENCE_MS)
-
-
-def as_commit(offsets: Mapping[Partition, int], notes: Mapping[str, str]) -> dict[Any, Any]:
-    return {TopicPartition(*p): OffsetAndMetadata(offset, notes.get(p.topic, ""), -1) for p, offset in offsets.items()}

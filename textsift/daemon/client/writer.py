@@ -13,7 +13,6 @@ from kafka import errors
 from textsift.daemon.client.cluster import DEFAULT_SIZE_LIMIT, PATIENCE_MS, Cluster
 from textsift.daemon.client.errors import Refused, TooLarge, Unavailable, translated
 from textsift.daemon.client.member import Generation
-from textsift.daemon.client.reader import as_commit
 from textsift.daemon.records import Outgoing, Partition
 from textsift.errors import TextsiftError
 
@@ -87,7 +86,7 @@ class Writer:
             try:
                 self._send(records, self._seconds)
                 if offsets and generation:
-                    commit = as_commit(offsets, generation.notes)
+                    commit = generation.provenance.commit(offsets)
                     self._bounded(self._producer.send_offsets_to_transaction, commit, generation.group)
             except (errors.KafkaError, Unavailable):
                 with suppress(errors.KafkaError):  # readers wait for an open transaction, so end it now if we can
