@@ -218,3 +218,10 @@ def test_snapshots_of_format_1_open_whole():
     assert school.teach(GOOD[:2], ids=["f0", "new"]).updates == 41
     school.course.roll_back("id", 20, {})
     assert school.write().updates == 20
+
+
+def test_a_truncation_ends_the_skips_past_it():
+    progress = Progress(offsets={0: 100, 1: 9}, skipped=[Skip(cause="rollback", time=0, first={0: 20}, end={0: 100})])
+    progress.cut(0, 30)
+    assert progress.offsets == {0: 30, 1: 9}
+    assert [progress.skipped[0].covers(0, offset) for offset in (29, 30)] == [True, False]

@@ -139,7 +139,7 @@ class Learner:
         for progress in (self._progress, *(course.progress for course in self._courses.values())):
             progress.topic_id = topic_id or progress.topic_id
             for _, (_, number), offset in self._reader.resets:
-                progress.offsets[number] = min(progress.offsets.get(number, 0), offset)
+                progress.cut(number, offset)
         self._reader.resets.clear()
 
     def _mind_the_state(self) -> None:

@@ -95,6 +95,12 @@ class Progress(BaseModel):
     sole_model: str | None = None
     sole_until: Offsets = {}
 
+    def cut(self, partition: int, offset: int) -> None:
+        """The log was truncated there, so whatever was noted of later offsets is about records that are gone."""
+        for offsets in (self.offsets, self.sole_until, *(part for s in self.skipped for part in (s.first, s.end))):
+            if offsets.get(partition, 0) > offset:
+                offsets[partition] = offset
+
     def same_topic(self, topic_id: str | None) -> bool:
         """Where either id is not known, the name has to do."""
         return self.topic_id is None or topic_id in (None, self.topic_id)
