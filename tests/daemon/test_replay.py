@@ -27,7 +27,7 @@ def test_a_large_letter_blocks_none_behind_it(site, replay):
     compressible, dense = b"a" * 1_200_000, random.Random(0).randbytes(1_200_000)
     done = replay([b"first", compressible, dense, b"last"])
     assert (done.returncode, done.stdout) == (1, f"sent 3 to {site.posts}\n")
-    assert f"{site.dead_letters}:0:2 is over the size limit" in done.stderr
+    assert f"{site.dead_letters}:0:2 is passed over: a record is over its topic's size limit" in done.stderr
     assert [message.value() for message in site.broker.read(site.posts)] == [b"first", compressible, b"last"]
 
 

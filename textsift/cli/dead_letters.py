@@ -27,9 +27,7 @@ def _open(config: Path | None, bootstrap: str | None, reason: str | None, topic:
 
     if reason is not None and reason not in REASONS:
         raise UsageError(f"--reason {reason}: the reasons are {', '.join(REASONS)}")
-    settings = load_settings(config, {"kafka.bootstrap": bootstrap})
-    sources = [*(route.input for route in settings.routes), settings.kafka.feedback]
-    return DeadLetters(Cluster(settings.kafka), reason, topic, sources)
+    return DeadLetters(Cluster(load_settings(config, {"kafka.bootstrap": bootstrap}).kafka), reason, topic)
 
 
 def _shown(content: bytes | None) -> str | None:
@@ -79,4 +77,4 @@ def replay(
     places = ", ".join(f"{count} to {name}" for name, count in sent.items()) or "nothing"
     print(f"{'would send' if dry_run else 'sent'} {places}")
     if unsent:
-        raise TextsiftError(f"{unsent} could not be sent: their originals are gone, or too large for their topic")
+        raise TextsiftError(f"{unsent} could not be sent: their originals are gone, or their topic refuses them")

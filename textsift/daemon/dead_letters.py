@@ -2,15 +2,14 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
 from textsift.daemon.bookmark import Bookmark
-from textsift.daemon.client import Cluster, Reader, TooLarge, Writer
-from textsift.daemon.client.cluster import DEFAULT_SIZE_LIMIT
+from textsift.daemon.client import Cluster, Reader, Refused, TooLarge, Writer
 from textsift.daemon.reading import read_to_end
 from textsift.daemon.records import Outgoing, Partition, Record
 from textsift.errors import UsageError
@@ -34,13 +33,12 @@ class Letter:
 
 
 class DeadLetters:
-    def __init__(self, cluster: Cluster, reason: str | None, topic: str | None, sources: Collection[str] = ()) -> None:
-        """Only those with this reason and from this topic, where these are given. `sources` are the likely topics."""
+    def __init__(self, cluster: Cluster, reason: str | None, topic: str | None) -> None:
+        """Only those with this reason and from this topic, where these are given."""
         self._cluster, self._reason, self._topic = cluster, reason, topic
         self._name, self._topics = cluster.settings.dead_letters, cluster.topics()
         if self._name not in self._topics:
             raise UsageError(f"there is no topic {self._name}: no worker has run yet, or it has another --config")
-        self._limit = min(cluster.size_limits(self._topics.keys() & sources).values(), default=DEFAULT_SIZE_LIMIT)
 
     def _chosen(self, records: list[Record]) -> list[Letter]:
         return [
@@ -62,7 +60,7 @@ class DeadLetters:
         unsent = 0
         with (
             closing(Reader(self._cluster, group_id=f"{self._cluster.settings.group}.{name}")) as reader,
-            closing(Writer(self._cluster, limit=self._limit)) as writer,
+            closing(Writer(self._cluster)) as writer,
         ):
             bounds, bookmark = reader.bounds(reader.partitions(self._name)), Bookmark(self._cluster, reader, name)
             if not dry_run:
@@ -72,31 +70,35 @@ class DeadLetters:
                 records = [record for record in polled if record.offset < bounds[record.partition][1]]
                 letters = self._chosen(records)
                 messages = [(letter, message) for letter in letters if (message := self._original(letter))]
-                written = [message for _, message in messages] if dry_run else list(self._send(messages, writer))
+                written = [message for _, message in messages] if dry_run else list(self._send(messages))
                 unsent += len(letters) - len(written)
                 sent.update(message.topic for message in written)
                 if records and not dry_run:
                     bookmark.move({record.partition: record.offset + 1 for record in records}, writer)
         return sent, unsent
 
-    def _send(self, messages: Sequence[tuple[Letter, Outgoing]], writer: Writer) -> Iterator[Outgoing]:
+    def _send(self, messages: Sequence[tuple[Letter, Outgoing]]) -> Iterator[Outgoing]:
         """In order. A large one goes alone and compressed, as it may have come, so that it cannot block the rest."""
-        for large, run in groupby(messages, lambda pair: pair[1].size > self._limit // 2):
-            if not large:
-                small = [message for _, message in run]
-                writer.write(small, patience=60)
-                yield from small
+        topics = {message.topic for _, message in messages}
+        limit = min(self._cluster.size_limits(topics).values()) if topics else 0
+        for large, pairs in groupby(messages, lambda pair: pair[1].size > limit // 2):
+            run = list(pairs)
+            if not large and self._write([message for _, message in run], limit=limit) is None:
+                yield from (message for _, message in run)
                 continue
-            for letter, message in run:
-                options: dict[str, Any] = {"compression_type": "gzip", "max_request_size": 2 * message.size}
-                try:
-                    with closing(Writer(self._cluster, **options)) as alone:
-                        alone.write([message], patience=60)
+            for letter, message in run:  # after a refusal, this may repeat some of the run
+                if refusal := self._write([message], compression_type="gzip", max_request_size=2 * message.size):
+                    log.warning("the dead letter at %s is passed over: %s", letter.record.place, refusal)
+                else:
                     yield message
-                except TooLarge:
-                    log.warning(
-                        "the dead letter at %s is over the size limit of %s", letter.record.place, message.topic
-                    )
+
+    def _write(self, messages: Sequence[Outgoing], **options: Any) -> Refused | TooLarge | None:
+        try:
+            with closing(Writer(self._cluster, **options)) as writer:
+                writer.write(messages, patience=60)
+        except (Refused, TooLarge) as refusal:
+            return refusal
+        return None
 
     def _original(self, letter: Letter) -> Outgoing | None:
         source, record = letter.source, None
