@@ -1,6 +1,8 @@
 """What the wrapper adds to kafka-python."""
 
 import struct
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from kafka.consumer.fetcher import Fetcher
@@ -9,7 +11,7 @@ from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from tests.support.brokers import until
 from textsift.config.settings import KafkaSettings
-from textsift.daemon.client import Cluster, Reader, Unavailable
+from textsift.daemon.client import Cluster, Reader, Unavailable, oauth
 from textsift.daemon.records import Partition
 from textsift.daemon.topics import TopicPlan
 from textsift.errors import Halt
@@ -70,3 +72,14 @@ def test_a_topic_is_made_without_the_settings_that_a_cluster_refuses(site, apach
 
 def test_a_long_request_timeout_still_starts(site, apache_kafka):
     Reader(Cluster(KafkaSettings(**site.values(options={"request_timeout_ms": 305_000})["kafka"]))).close()
+
+
+def test_a_token_that_is_still_good_outlasts_a_failed_renewal(monkeypatch):
+    tokens, now = oauth.ClientCredentials({}), [0]
+    monkeypatch.setattr(oauth, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(tokens, "_fetch", Mock(side_effect=[("first", 100), oauth.TokenError(), oauth.TokenError()]))
+    for now[0] in (0, 90):
+        assert tokens.token() == "first"
+    now[0] = 100
+    with pytest.raises(oauth.TokenError):
+        tokens.token()

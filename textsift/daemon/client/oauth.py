@@ -5,6 +5,7 @@ import json
 import threading
 import time
 from collections.abc import Mapping
+from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import quote_plus, urlencode
@@ -14,6 +15,7 @@ from kafka import errors
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 _RENEWAL = 0.8  # of a token's life
+_RETRY_SECONDS = 30
 _USUAL_SECONDS = 300  # of one whose answer names none
 
 
@@ -26,13 +28,18 @@ class ClientCredentials(AbstractTokenProvider):  # type: ignore[misc]
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         self._options, self._lock = options, threading.Lock()
-        self._token, self._due = "", 0.0
+        self._token, self._due, self._expiry = "", 0.0, 0.0
 
     def token(self) -> str:
         with self._lock:
-            if time.monotonic() >= self._due:
-                self._token, seconds = self._fetch()
-                self._due = time.monotonic() + _RENEWAL * seconds
+            if (now := time.monotonic()) >= self._due:
+                try:
+                    self._token, seconds = self._fetch()
+                    self._due, self._expiry = now + _RENEWAL * seconds, now + seconds
+                except TokenError:
+                    if now >= self._expiry:
+                        raise
+                    self._due = min(now + _RETRY_SECONDS, self._expiry)  # the old one is still good
             return self._token
 
     def extensions(self) -> dict[str, str]:
@@ -46,12 +53,12 @@ class ClientCredentials(AbstractTokenProvider):  # type: ignore[misc]
         login = ":".join(quote_plus(self._options[f"sasl_oauth_client_{part}"]) for part in ("id", "secret"))
         request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(login.encode()).decode()}")
         try:
-            with urlopen(request, timeout=10) as response:
+            with urlopen(request, timeout=5) as response:
                 answer = json.load(response)
             return answer["access_token"], float(answer.get("expires_in", _USUAL_SECONDS))
         except HTTPError as error:
             raise TokenError(f"{url} answered {error.code}; check the OAuth client id, secret and scope") from None
-        except OSError as error:
+        except (OSError, HTTPException) as error:
             raise TokenError(f"{url} is unreachable: {getattr(error, 'reason', error)}") from None
         except (ValueError, KeyError, TypeError):
             raise TokenError(f"{url} did not answer with an access_token") from None
