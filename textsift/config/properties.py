@@ -53,12 +53,12 @@ def read_properties(path: Path) -> dict[str, Any]:
         given = {key: value.strip() for key, value in javaproperties.loads(path.read_text("utf-8-sig")).items()}
     except (OSError, ValueError) as error:
         raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or 'not UTF-8 properties'}") from error
-    for store, ours in (("truststore", "ssl_cafile"), ("keystore", "ssl_certfile and ssl_keyfile")):
+    for store in ("truststore", "keystore"):
         if f"ssl.{store}.location" in given and given.get(f"ssl.{store}.type") != "PEM":
-            raise UsageError(f"{path}: only Java reads such a {store}; export it as PEM, and set kafka.options.{ours}")
+            raise UsageError(f"{path}: only Java reads such a {store}; export it as PEM, and set ssl.{store}.type=PEM")
     bootstrap, login = given.pop("bootstrap.servers", None), given.pop("sasl.jaas.config", "")
     options: dict[str, Any] = {_OPTIONS[key]: value for key, value in given.items() if key in _OPTIONS}
-    options |= _login_options(login)
+    options |= _login_options(login, path)
     if (check := given.pop("ssl.endpoint.identification.algorithm", None)) is not None:
         options["ssl_check_hostname"] = check.lower() == "https"
     if not options and not bootstrap:
@@ -70,8 +70,10 @@ def read_properties(path: Path) -> dict[str, Any]:
     return {"options": options} | ({"bootstrap": re.sub(r"\w+://", "", bootstrap)} if bootstrap else {})
 
 
-def _login_options(jaas: str) -> dict[str, str]:
+def _login_options(jaas: str, path: Path) -> dict[str, str]:
     pairs = {name: "".join(values) for name, *values in _LOGIN_PAIR.findall(jaas)}
+    if unused := [name for name in pairs if name not in _LOGIN and not name.startswith("extension_")]:
+        log.warning("%s: not used in sasl.jaas.config: %s", path, ", ".join(unused))
     options = {_LOGIN[name]: value for name, value in pairs.items() if name in _LOGIN}
     extensions = [
         f"{name.removeprefix('extension_')}={v}" for name, v in pairs.items() if name.startswith("extension_")
