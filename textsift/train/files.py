@@ -74,7 +74,7 @@ def read_rows(path: Path | None, layout: Layout, labelled: bool) -> list[Row]:
         if key_of(layout.text_column) not in fields:
             raise UsageError(f"{place}: no {layout.text_column!r} among {', '.join(fields)}; --text-column names it")
         if not isinstance(text, str):
-            raise UsageError(f"{place}: {layout.text_column!r} is {json.dumps(text)[:40]}, not a string")
+            raise UsageError(f"{place}: {layout.text_column!r} is {json.dumps(text, default=str)[:40]}, not a string")
         rows.append(Row(place, text, fields))
     return rows
 
