@@ -27,11 +27,12 @@ class Round:
     corpora: Collection[str]
     epochs: Sequence[int]
     rate: float
-    size: float  # of the mixture that its heads learn from
+    epoch_size: float  # as a share of the mixture's quotas
+    size: float  # likewise, of the rows that its heads learn from
 
 
-TRIAL = Round("trial", [corpus for corpus in MIXTURE if corpus not in actions.LEFT_OUT], [0], 3e-4, 0.2)
-FINAL = Round("final", list(MIXTURE), [1, 2], 2.5e-4, 0.5)  # it goes on from the trial's weights
+TRIAL = Round("trial", [corpus for corpus in MIXTURE if corpus not in actions.LEFT_OUT], [0], 3e-4, 1.0, 0.2)
+FINAL = Round("final", list(MIXTURE), [1, 2], 3e-4, 0.75, 0.4)  # it goes on from the trial's weights
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Build:
         learned = torch.nn.ModuleDict({"layers": tuner.layers, "heads": tuner.heads})
         if after:
             learned.load_state_dict(load_file(self._weights(after)))
-        tuner.tune([mixture(self.root, round.corpora, epoch) for epoch in round.epochs], round.rate)
+        tuner.tune([mixture(self.root, round.corpora, epoch, round.epoch_size) for epoch in round.epochs], round.rate)
         save_file(learned.state_dict(), self._weights(round))
 
     def recipe(self, round: Round) -> Recipe:

@@ -54,8 +54,8 @@ class Quota:
 
 
 MIXTURE = {
-    "written-en": Quota(8000, 9000),
-    "written-zh": Quota(11_000, 12_000),
+    "written-en": Quota(14_000, 15_000),
+    "written-zh": Quota(17_000, 18_000),
     "jigsaw-en": Quota(5500, 8000),
     "civil-en": Quota(3000, 3500, 0.7),
     "dynahate-en": Quota(11_000, 11_000),
