@@ -2,19 +2,30 @@
 
 import pytest
 
+from tests.conftest import HAS_JAVA, need
 from tests.support.chaos import FAULTS, Chaos
-
-pytestmark = pytest.mark.usefixtures("apache_kafka")
-
-
-@pytest.mark.parametrize(
-    ("delivery", "faults"), [("exactly_once", FAULTS), ("at_least_once", ["kill -9", "broker restart"])]
-)
-def test_nothing_is_lost(broker, tmp_path, delivery, faults):
-    found = Chaos(broker, tmp_path, delivery, seed=1).run(3000, faults)
-    repeated = 0 if delivery == "exactly_once" else found["repeated"]
-    assert found == {"records": 3000, "lost": 0, "repeated": repeated, "wrong": 0, "out of order": 0}
+from tests.support.cluster import ThreeBrokers
 
 
-def test_the_checker_notices_a_commit_before_the_acknowledgement(broker, tmp_path):
-    assert Chaos(broker, tmp_path, "at_least_once", seed=1, hasty=True).run(1000, ["kill -9"])["lost"] > 0
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    need(HAS_JAVA, "Apache Kafka, and so Java and Maven")
+    with ThreeBrokers(tmp_path_factory.mktemp("cluster")) as cluster:
+        yield cluster
+
+
+CLEAN = {"records": 3006, "lost": 0, "repeated": 0, "wrong": 0, "out of order": 0, "model versions": 1}
+
+
+@pytest.mark.timeout(600)
+def test_nothing_is_lost_or_repeated_under_exactly_once(cluster, tmp_path):
+    assert Chaos(cluster, tmp_path, "exactly_once", seed=1).run(3000, FAULTS) == CLEAN
+
+
+def test_nothing_is_lost_under_at_least_once(cluster, tmp_path):
+    found = Chaos(cluster, tmp_path, "at_least_once", seed=1).run(3000, ["kill -9", "cut connections", "broker kill"])
+    assert found | {"repeated": 0} == CLEAN
+
+
+def test_the_checker_notices_a_commit_before_the_acknowledgement(cluster, tmp_path):
+    assert Chaos(cluster, tmp_path, "at_least_once", seed=1, hasty=True).run(1000, ["kill -9"])["lost"] > 0

@@ -147,10 +147,10 @@ class Broker:
 class ApacheKafka(Broker):
     real = True
 
-    def __init__(self, folder, settings=(), port=None):
+    def __init__(self, folder, settings=(), port=None, arguments=()):
         port = port or free_port()
         super().__init__(f"127.0.0.1:{port}")
-        self._command = [sys.executable, ROOT / "scripts/kafka", "--port", str(port), "--dir", folder]
+        self._command = [sys.executable, ROOT / "scripts/kafka", "--port", str(port), "--dir", folder, *arguments]
         self._command += [f"--set={setting}" for setting in settings]
         self._port, self._process = port, None
 

@@ -1,4 +1,4 @@
-"""Runs records through three workers that are killed and frozen, on a broker that restarts, and checks the books.
+"""Runs records through three workers and three brokers, under faults, feedback and reloads, and checks the books.
 
 python -m tests.support.chaos [--delivery exactly_once] [--records 50000] [--faults 20] [--seed 0] [--hasty]
 
@@ -16,12 +16,16 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from tests.support.brokers import ApacheKafka, until
+from tests.support.brokers import until
+from tests.support.cluster import ThreeBrokers
+from tests.support.data import examples
 from tests.support.workers import Site
 
-FAULTS = ["kill -9", "SIGTERM", "SIGSTOP", "join", "broker restart"]
-# A tiny model with no encoder starts quickly, and delivery does not depend on the model.
-MODELS = {"labels": Path(__file__).parents[1] / "fixtures/bundles-1/paper-labels"}
+FAULTS = ["kill -9", "SIGTERM", "SIGSTOP", "join", "broker kill", "leader change", "cut connections", "reload"]
+# Tiny models start quickly, and delivery does not depend on the model.
+BUNDLES = Path(__file__).parents[1] / "fixtures/bundles-1"
+MODELS = {"labels": BUNDLES / "paper-labels"}
+FEEDBACK = examples("topic", 10)  # is sent before each fault
 OPTIONS = {"session_timeout_ms": 3000, "transaction_timeout_ms": 5000, "max_poll_interval_ms": 20_000}
 
 
@@ -32,11 +36,13 @@ def audit(posts, verdicts, letters):
         if message.value() is not None:
             good = message.value().endswith(b"}")
             expected[message.partition(), message.offset()] = json.loads(message.value())["id"] if good else "dead"
-    seen, wrong, disordered, latest = Counter(), 0, 0, {}
+    seen, wrong, disordered, latest, versions = Counter(), 0, 0, {}, set()
     for message in verdicts:
         verdict = json.loads(message.value())
         source = verdict["source"]["partition"], verdict["source"]["offset"]
         wrong += expected.get(source) != verdict["id"]
+        if verdict["id"] == "last":
+            versions.add(verdict["results"]["topic"]["model"])
         if not seen[source]:
             lane = source[0], message.partition()
             disordered += source[1] < latest.get(lane, -1)
@@ -47,19 +53,26 @@ def audit(posts, verdicts, letters):
         wrong += expected.get(source) != "dead"
         seen[source] += 1
     lost, repeated = len(expected.keys() - seen.keys()), seen.total() - len(seen)
-    return {"records": len(posts), "lost": lost, "repeated": repeated, "wrong": wrong, "out of order": disordered}
+    faults = {"lost": lost, "repeated": repeated, "wrong": wrong, "out of order": disordered}
+    return {"records": len(posts), **faults, "model versions": len(versions)}
 
 
 class Chaos:
     def __init__(self, kafka, folder, delivery, seed, hasty=False):
-        self.kafka, self.site, self.draw = kafka, Site(kafka, MODELS, folder), random.Random(seed)
+        self.kafka, self.site, self.draw = kafka, Site(kafka, {"topic": BUNDLES / "topic"}, folder), random.Random(seed)
         self._delivery, self._seed, self._sent = delivery, seed, 0
         self._program = ("-m", "tests.support.hasty_worker" if hasty else "textsift")
         self._producer = kafka.producer(message_timeout_ms=0)
         self.workers = []
 
     def join(self):
-        changes = {"kafka": {"delivery": self._delivery}, "options": OPTIONS, "worker": {"window_tokens": 300}}
+        changes = {
+            "kafka": {"bootstrap": self.kafka.relayed, "delivery": self._delivery},
+            "options": OPTIONS,
+            "worker": {"window_tokens": 1000, "encoder": str(BUNDLES / "encoder"), "runtime": "torch"},
+            "learning": {"guard": False},
+            "policy": [],
+        }
         worker = self.site.process(program=self._program, env=os.environ | {"OMP_NUM_THREADS": "1"}, **changes)
         self.workers.append(worker)
 
@@ -75,9 +88,23 @@ class Chaos:
 
     def strike(self, fault):
         victim = self.draw.choice(self.workers)
-        if fault == "broker restart":
-            self.kafka.stop(crash=self.draw.random() < 0.5)
-            self.kafka.start()
+        if fault in ("broker kill", "leader change"):
+            self.kafka.wait_until_in_sync()
+            node = self.draw.choice(self.kafka.nodes)
+            node.stop(crash=fault == "broker kill")  # on SIGTERM it first hands its partitions over
+            node.start()
+            if fault == "leader change":
+                self.kafka.wait_until_in_sync()
+                self.kafka.elect_preferred_leaders()
+        elif fault == "cut connections":
+            for _ in range(10):
+                self.draw.choice(self.kafka.relays).cut()
+                time.sleep(0.2)
+        elif fault == "reload":
+            victim.configure(victim.values | {"policy": [{"model": "topic", "review": self.draw.random()}]})
+            before = victim.metric("textsift_reloads_total", outcome="done")
+            victim.process.send_signal(signal.SIGHUP)
+            until(lambda: victim.metric("textsift_reloads_total", outcome="done") > before, what="the reload")
         elif fault == "SIGSTOP":
             victim.process.send_signal(signal.SIGSTOP)
             time.sleep(OPTIONS["session_timeout_ms"] / 1000 + self.draw.uniform(1, 3))
@@ -104,17 +131,27 @@ class Chaos:
                 share = records * (i + 1) // len(faults) - records * i // len(faults)
                 flow = threading.Thread(target=self.send, args=(share, 3))
                 flow.start()
+                for row in FEEDBACK:
+                    self._producer.produce(site.feedback, json.dumps({"text": row.text, "label": row.labels[0]}))
                 time.sleep(self.draw.uniform(1, 2))
                 self.strike(fault)
                 flow.join()
-            assert self._producer.flush(120) == 0
+            assert self._producer.flush(120) == 0 and self._sent == records
             site.caught_up()
             assert all(worker.alive() for worker in self.workers), [w.last_words() for w in self.workers]
+            self._await_one_version(len(FEEDBACK) * len(faults))
         finally:
             site.close()
         # An abandoned transaction holds readers back until it expires.
         until(lambda: self._settled(site.verdicts) and self._settled(site.dead_letters))
         return audit(*(self.kafka.read(topic) for topic in (site.posts, site.verdicts, site.dead_letters)))
+
+    def _await_one_version(self, updates):
+        """Each piece of feedback must count once, on every worker. Then each partition's next verdict shows it."""
+        for worker in self.workers:
+            until(lambda w=worker: w.metric("textsift_snapshot_updates") == updates, 120, f"{updates} updates")
+        self.kafka.send(self.site.posts, [{"value": {"id": "last", "text": "goal"}, "partition": p} for p in range(6)])
+        self.site.caught_up()
 
     def _settled(self, topic):
         return self.kafka.ends(topic, "read_committed") == self.kafka.ends(topic, "read_uncommitted")
@@ -130,16 +167,13 @@ def main():
     arguments = parser.parse_args()
     draw = random.Random(arguments.seed)
     faults = [fault for _ in range(arguments.faults) for fault in draw.sample(FAULTS, len(FAULTS))][: arguments.faults]
-    with tempfile.TemporaryDirectory() as folder:
-        kafka = ApacheKafka(Path(folder)).start()
-        try:
-            chaos = Chaos(kafka, Path(folder), arguments.delivery, arguments.seed, arguments.hasty)
-            found = chaos.run(arguments.records, faults)
-        finally:
-            kafka.stop(crash=True)
+    with tempfile.TemporaryDirectory() as folder, ThreeBrokers(Path(folder)) as kafka:
+        chaos = Chaos(kafka, Path(folder), arguments.delivery, arguments.seed, arguments.hasty)
+        found = chaos.run(arguments.records, faults)
     print(json.dumps({"delivery": arguments.delivery, "faults": Counter(faults)} | found))
     repeated = arguments.delivery == "exactly_once" and found["repeated"]
-    raise SystemExit(int(bool(found["lost"] or found["wrong"] or found["out of order"] or repeated)))
+    forked = found["model versions"] != 1
+    raise SystemExit(int(bool(found["lost"] or found["wrong"] or found["out of order"] or repeated or forked)))
 
 
 if __name__ == "__main__":
