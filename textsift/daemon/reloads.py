@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from textsift.config.settings import Settings
 from textsift.daemon import metrics
-from textsift.daemon.health import Health
+from textsift.daemon.health import Health, described
 from textsift.daemon.topics import learns
-from textsift.errors import UsageError
+from textsift.errors import TextsiftError, UsageError
 from textsift.models.manifest import manifests_of
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,8 @@ class Reloads:
                 _check(self.running, new, learning)
                 take_up(new)
             except Exception as error:  # whatever is wrong with the new models, the old ones still work
-                log.error("reload refused, and the old models serve on: %s", error)
+                cause = error if isinstance(error, TextsiftError) else described(error)
+                log.error("reload refused, and the old models serve on: %s", cause)
                 metrics.RELOADS.labels("refused").inc()
             else:
                 self.running = self.running.model_copy(update={name: getattr(new, name) for name in _RELOADED})
