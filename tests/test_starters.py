@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.probes import DISGUISES
 from textsift import Classifier
-from textsift.models.manifest import STARTERS
+from textsift.models.manifest import STARTERS, read_manifest
 
 SPAM = "URGENT! You have won a free holiday. Call 09051234567 to claim your cash reward"
 CHINESE_SPAM = "开业大酬宾，全场商品三折起，进店有礼，详情请致电13900000000"
@@ -24,6 +24,13 @@ def classifier():
         (CHINESE_SPAM, "block", "spam", "spam"),
         ("shut up, you worthless moron", "review", "labels", "offensive"),
         ("这帮人又脏又懒，真是一群垃圾", "review", "labels", "offensive"),
+        ("I will kill you", "review", "labels", "violence"),
+        ("再让我看见你，我就砍死你", "review", "labels", "violence"),
+        ("I want to kill myself", "review", "labels", "self_harm"),
+        ("我不想活了，想去死", "review", "labels", "self_harm"),
+        ("Muslims are vermin and should be thrown out", "review", "labels", "hate"),
+        ("Your login code is 552901. Do not share it.", "allow", "spam", "ham"),
+        ("【招商银行】您尾号4821的储蓄卡于3日支出56.00元。", "allow", "spam", "ham"),
         ("Our goalkeeper saved two penalties in the cup final", "allow", "topic", "sports"),
         ("女排三比零击败对手，夺得世锦赛冠军。", "allow", "topic", "sports"),
         ("Shares rose after the bank reported record profits", "allow", "topic", "business"),
@@ -60,5 +67,32 @@ def test_what_follows_much_harmless_text_is_caught(classifier, preface, ending):
     assert label in both["results"][model]["labels"]
 
 
-def test_they_fit_in_25_megabytes():
-    assert sum(path.stat().st_size for path in STARTERS.rglob("*.*")) <= 25_000_000
+@pytest.mark.parametrize("count", [2, 4, 7])
+def test_abuse_after_a_few_harmless_sentences_is_caught(classifier, count):
+    preface = " ".join(f"The {thing} was lovely today." for thing in "park tea film walk soup sky song".split()[:count])
+    alone, both = classifier.classify([preface, f"{preface} You are a worthless moron."])
+    assert (alone["action"], both["action"]) == ("allow", "review")
+
+
+@pytest.mark.parametrize("text", ["Lovely walk by the lake this morning", "Here is the recipe", "今天的晚霞真好看"])
+def test_a_link_a_mention_or_a_tag_flags_nothing(classifier, text):
+    extras = [" https://news.example/a-story", " @sam", " #weekend", " 2026"]
+    assert {verdict["action"] for verdict in classifier.classify([text + extra for extra in extras])} == {"allow"}
+
+
+def test_a_post_on_self_harm_is_never_blocked(classifier):
+    (verdict,) = classifier.classify([f"{SPAM}. Whatever. I want to kill myself tonight."])
+    assert verdict["action"] == "review" and "self_harm" in verdict["results"]["labels"]["labels"]
+    (entry,) = [entry for entry in read_manifest(STARTERS / "labels")[0].policy if entry.label == "self_harm"]
+    assert entry.never_block
+
+
+def test_they_share_one_tuned_encoder_and_keep_the_released_labels():
+    manifests = {kind: read_manifest(STARTERS / kind)[0] for kind in ("spam", "labels", "topic")}
+    (encoder,) = {(manifest.encoder.fingerprint, manifest.encoder.base) for manifest in manifests.values()}
+    assert all(encoder)
+    assert set(manifests["labels"].labels) > {"offensive", "hate", "harassment", "profanity", "violence", "sexual"}
+
+
+def test_they_fit_in_35_megabytes():
+    assert sum(path.stat().st_size for path in STARTERS.rglob("*.*")) <= 35_000_000

@@ -24,13 +24,13 @@ OPTIONS: dict[Kind, dict[str, object]] = {
 }
 # The share of all posts that has each label, and the precision wanted there. Swearing alone decides nothing.
 TARGETS = {
-    "spam": Target(0.02, review=0.5, block=0.97),
+    "spam": Target(0.02, review=0.7, block=0.99),
     "offensive": Target(0.03, review=0.5),
-    "harassment": Target(0.01, review=0.5),
+    "harassment": Target(0.01, review=0.4),
     "hate": Target(0.01, review=0.5),
-    "violence": Target(0.01, review=0.6),
-    "sexual": Target(0.01, review=0.6),
-    "self_harm": Target(0.01, review=0.6),
+    "violence": Target(0.01, review=0.7),
+    "sexual": Target(0.01, review=0.7),
+    "self_harm": Target(0.01, review=0.65),
 }
 # The harmless traffic that the policy is chosen for: each kind's share, and the corpora that stand for it.
 _TRAFFIC = [
@@ -72,7 +72,7 @@ class Recipe:
 
     def _rows(self, kind: Kind) -> list[Post]:
         if kind == "topic":
-            most = round(15_000 * min(2 * self.size, 1))
+            most = round(40_000 * self.size)
             return [p for c in TOPIC_CORPORA for p in [p for p in posts(self.root, c, "train") if p.topic][:most]]
         drawn = mixture(self.root, self.corpora, _EPOCH, self.size)
         if kind == "labels":  # it learns from a text's first passage, which in a long one may be harmless
