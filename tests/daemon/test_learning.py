@@ -8,14 +8,16 @@ import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import ConfigResource
 
-from tests.daemon.test_course import ABOUT_PETS, GOOD, WRONG
+from tests.daemon.test_course import ABOUT_PETS, FIXTURES, GOOD, WRONG
 from tests.support.brokers import until
 from tests.support.data import SMALL, examples
 from tests.support.workers import textsift, toml
 from textsift import Classifier
+from textsift.cli.demo_posts import PET_FEEDBACK
 from textsift.config.settings import KafkaSettings
 from textsift.daemon.client import Cluster
 from textsift.daemon.learning.control import Control
+from textsift.models.manifest import STARTERS, read_manifest
 from textsift.train.training import Plan, train
 
 pytestmark = pytest.mark.usefixtures("apache_kafka")
@@ -169,3 +171,17 @@ def test_the_guard_shows_in_a_metric(site):
     until(lambda: (now := progress(site)) and now.offsets == {0: 500})
     assert progress(site).skipped[0].cause == "guard"
     until(lambda: worker.metric("textsift_learning_rollbacks_total", cause="guard"))
+
+
+def test_feedback_that_taught_a_released_bundle_reaches_the_new_starter(site):
+    """The upgrade: a bundle of format 1 is served as `topic`, and then `starter:topic` under the same name."""
+    site.broker.create(site.posts)
+    site.models = {"topic": str(FIXTURES / "bundles-1/topic")}
+    worker = site.thread(worker={"encoder": str(FIXTURES / "bundles-1/encoder")}).ready()
+    site.broker.send(site.feedback, feedback([(text, "pets") for text in PET_FEEDBACK]))
+    (old,) = served(site, f".0+{len(PET_FEEDBACK)}")
+    worker.stop()
+    site.models = {"topic": "starter:topic"}
+    site.thread().ready()
+    (new,) = served(site, f"{read_manifest(STARTERS / 'topic')[1]}.0+{len(PET_FEEDBACK)}")
+    assert new["model"] != old["model"] and new["labels"] == ["pets"]
