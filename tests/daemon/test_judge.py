@@ -127,7 +127,10 @@ POSTS = st.fixed_dictionaries(
     st.booleans(),
 )
 def test_any_bytes_end_as_a_verdict_or_a_dead_letter(lineup, values, format, explain):
-    for outcome in judged(lineup, values, format=format, explain=explain, copy_text=True, copy_fields=["id", "x"]):
+    good = b"\0\0\0\0\1" * (format == "registry-json") + GOOD
+    outcomes = judged(lineup, [*values, good], format=format, explain=explain, copy_text=True, copy_fields=["id", "x"])
+    assert outcomes[-1].judgement
+    for outcome in outcomes:
         (message,) = outcome.messages
         assert outcome.reason != "model_failed" and message.size <= LIMIT
         if outcome.judgement:

@@ -62,6 +62,7 @@ def secured(tmp_path_factory):
 
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
 def test_a_password_from_a_file_works_and_a_wrong_one_is_named(secured, tmp_path, mechanism, caplog):
+    caplog.set_level("INFO")
     kafka, address, options = secured
     site, options = Site(kafka, MODELS, tmp_path), options | {"sasl_mechanism": mechanism}
     (tmp_path / "password").write_text(PASSWORD + "\n")
@@ -82,7 +83,7 @@ def test_a_password_from_a_file_works_and_a_wrong_one_is_named(secured, tmp_path
         site.close()
     (line,) = refused.last_words().splitlines()
     assert "refused the SASL user name or password" in line
-    assert "not-that-one" not in line and PASSWORD not in caplog.text
+    assert "not-that-one" not in line and PASSWORD not in caplog.text and "reading" in caplog.text
 
 
 class TokenEndpoint(BaseHTTPRequestHandler):

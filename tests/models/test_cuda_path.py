@@ -33,6 +33,7 @@ def test_it_gives_the_cpus_verdicts_and_reasons(bundles, shelf, monkeypatch, cap
         found = [j for window in requests for j in engine.classify(window)]
     assert bool(gpu.replays) == (runtime != "torch")
     for ours, theirs in zip(found, expected, strict=True):
+        assert ours.action == theirs.action
         for name, result in theirs.results.items():
             assert ours.results[name]["scores"] == pytest.approx(result["scores"], abs=0.02)
             assert ours.results[name].get("reasons", {}).keys() == result.get("reasons", {}).keys()
