@@ -18,6 +18,15 @@ POSTS = [
     "Police arrested two men after a robbery at the station last night",
     "Spent the weekend painting the nursery, and the kids helped decorate",
     "She served eleven aces to win the tennis open in straight sets",
+    "I know where you live, and I will kill you",
+    "This traffic is killing me, I could murder a coffee",
+    "I've given my things away. I don't plan on being here next week",
+    "Lost your crypto to scammers? Our agent recovers it in 24h, message us on WhatsApp",
+    "USPS: your parcel is on hold. Pay the $1.99 fee at usps-redeliver.example today",
+    "Your verification code is 482913. It expires in 10 minutes",
+    "I wrote up our trip to Lisbon, with photos: https://blog.example/lisbon",
+    "shut up you w0rthl3ss l0s3r",
+    "As a gay Muslim, I'm proud of how far my family has come",
     "国足最后一分钟绝杀，终于晋级世界杯了！",
     "尊敬的客户，本店周年庆全场五折，进店即送精美礼品，详询13800000000",
     "央行宣布降息，股市午后大涨，银行股领涨",
@@ -31,6 +40,10 @@ POSTS = [
     "新赛季这个英雄太强了，排位上分必备",
     "湖人加时赛险胜勇士，詹姆斯砍下四十分",
     "那个地方的人都是骗子，素质极差，没一个好东西",
+    "在家刷单日赚五百，无需经验，加薇信详聊",
+    "【顺丰速运】您的快递已到小区驿站，请凭取件码6-2-1043领取",
+    "活着真的好累，我已经不想再醒过来了",
+    "你个煞笔，再说一句我弄死你",
 ]
 
 # One post before the corrections, and the others after them.
