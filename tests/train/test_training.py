@@ -110,7 +110,7 @@ def test_a_label_that_was_not_judged_is_not_taught_as_a_negative(trained):
 
 
 def test_ngrams_tell_labels_apart_that_the_encoder_cannot(trained):
-    marks = {"sun": "☀", "rain": "☔"}  # both are the same unknown token
+    marks = {"sun": "晴", "rain": "雨"}  # both are the same unknown token
 
     def marked(seed):
         return [Example(f"{e.text} {marks[k]}", (k,)) for e, k in zip(examples("topic", 800, seed), cycle(marks))]
