@@ -28,6 +28,8 @@ _JUDGED = {
     "cold-zh": ("offensive",),
     "psysuicide-zh": ("self_harm",),
 }
+# The baselines that come with the corpora: LinearSVC on the TF-IDF of character n-grams.
+_SVM = {"sms-en": 0.968, "youtube-en": 0.964, "sms-zh": 0.988, "email-zh": 0.981, "chat-zh": 0.813}
 
 
 def _measured(served: Served, kind: Kind, some: Sequence[Post]) -> dict[str, Any]:
@@ -40,9 +42,9 @@ def spam_card(root: Path, served: Served) -> None:
     rows = []
     for corpus in (*SPAM_CORPORA, "written-en", "written-zh"):
         if corpus != "fbs-sms-zh":  # it has no ham
-            scores = _measured(served, "spam", posts(root, corpus, "test"))
-            rows.append((corpus, scores["rows"], *list(scores["labels"]["spam"].values())[:3]))
-    publish("starters/spam.md", "scores", ["test file", "rows", "spam precision", "recall", "F1"], rows)
+            scores = _measured(served, "spam", posts(root, corpus, "test")[: 500 if corpus == "email-zh" else None])
+            rows.append((corpus, scores["rows"], *list(scores["labels"]["spam"].values())[:3], _SVM.get(corpus, "")))
+    publish("starters/spam.md", "scores", ["test file", "rows", "spam precision", "recall", "F1", "an SVM's F1"], rows)
 
 
 def _hatecheck(root: Path, served: Served) -> list[tuple[object, ...]]:
@@ -72,6 +74,11 @@ def _headline_figures(root: Path, served: Served) -> list[tuple[object, ...]]:
             "openai-en: AUPRC of any harm",
             float(average_precision_score(*any_harm("openai-en", LABELS))),
             "on the whole set: Perspective 0.787, Llama Guard 0.847, OpenAI 0.856, ShieldGemma 9B 0.907",
+        ),
+        (
+            "the same, from only the five labels that the set judged",
+            float(average_precision_score(*any_harm("openai-en", _JUDGED["openai-en"]))),
+            "",
         ),
         ("jigsaw-en: AUC of any label", float(roc_auc_score(*any_harm("jigsaw-en", LABELS))), ""),
         (
