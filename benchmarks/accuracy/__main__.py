@@ -13,6 +13,7 @@ PARTS = {
     "spam": defaults.spam,
     "labels": defaults.labels,
     "topic": defaults.topic,
+    "encoders": defaults.encoders,
     "paper-spam": paper_spam,
     "paper-labels": paper_labels,
     "paper-topic": paper_topic,

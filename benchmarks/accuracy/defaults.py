@@ -9,6 +9,7 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.accuracy.bench import PAGE, Bench, classes_of, scored, tf_idf
 from benchmarks.tables import publish
+from textsift.models.manifest import Kind
 from textsift.models.model import Flags
 from textsift.train.examples import by_frequency, truth_of
 from textsift.train.training import Plan
@@ -16,6 +17,7 @@ from textsift.train.training import Plan
 SPAM = {"sms-en": None, "youtube-en": None, "sms-zh": 16_000, "email-zh": None, "chat-zh": None}
 LABELS = ("goemotions-en", "events-zh")
 TOPIC = ("reuters-10-en", "newsgroups-10-en", "tweets-en", "thucnews-titles-zh")
+ENCODERS: dict[str, tuple[Kind, str]] = {"reuters-10-en": ("topic", "macro_f1")}
 
 
 def paired_bootstrap(truth: Flags, ours: Flags, theirs: Flags) -> str:
@@ -80,3 +82,12 @@ def topic(bench: Bench) -> None:
         )
         rows.append((corpus, scores["macro_f1"], float(theirs), scores["calibration_error"]))
     publish(PAGE, "topic", ["corpus", "macro-F1", "SVM", "calibration error"], rows)
+
+
+def encoders(bench: Bench) -> None:
+    rows = []
+    for corpus, (kind, measure) in ENCODERS.items():
+        training, test = bench.examples(corpus, "train", 2000), bench.examples(corpus, "test", 1000)
+        plans = (Plan(kind), Plan(kind, encoder_of="starter:labels"))
+        rows.append((corpus, f"`{measure}`", *(bench.run(plan, training, test).scores[measure] for plan in plans)))
+    publish(PAGE, "encoders", ["corpus", "measure", "plain", "the starters'"], rows)
