@@ -88,3 +88,18 @@ def test_check_tells_a_forbidden_topic_from_a_missing_one(guarded, bundles, tmp_
     assert f"{site.posts}: the broker's ACLs do not let this user read it" in said
     assert f"{site.verdicts}: the broker's ACLs do not let this user write it" in said
     assert f"{site.dead_letters}: does not exist yet" in said
+
+
+def test_a_replay_needs_no_right_to_write_the_state_topic(guarded, tmp_path):
+    kafka, address = guarded
+    site = Site(kafka, {}, tmp_path)
+    topics = {site.posts: "WRITE", site.dead_letters: "READ", site.state: "READ"}
+    for topic in topics:
+        kafka.create(topic, 1)
+    allow(kafka, [("GROUP", f"{site.group}.replay.*", "READ"), *(("TOPIC", *pair) for pair in topics.items())])
+    kafka.send(site.dead_letters, [{"value": b"again", "headers": {"textsift.source": f"{site.posts}:0:0"}}])
+    config = tmp_path / "c.toml"
+    config.write_text(f"kafka = {toml(site.values(kafka={'bootstrap': address}, options=LOGIN)['kafka'])}")
+    done = textsift("dead-letters", "replay", "--config", config)
+    assert (done.returncode, done.stdout) == (0, f"sent 1 to {site.posts}\n")
+    assert "may not read and write the state topic" in done.stderr

@@ -13,6 +13,9 @@ from textsift.errors import TextsiftError
 
 log = logging.getLogger(__name__)
 
+_RIGHTS = frozenset({"READ", "WRITE"})
+_FORGETFUL = "%s; this replay is remembered only until its group's offsets expire"
+
 
 class _Stored(BaseModel):
     topic_id: str | None = None
@@ -25,7 +28,8 @@ class Bookmark:
     def __init__(self, cluster: Cluster, reader: Reader, name: str) -> None:
         self._cluster, self._reader, self._slot = cluster, reader, Slot("", "", name)
         kafka = cluster.settings
-        self._has_topic = kafka.state in cluster.topics()
+        self._allowed = _RIGHTS.issubset(cluster.rights([kafka.state]).get(kafka.state, _RIGHTS))
+        self._has_topic = self._allowed and kafka.state in cluster.topics()
         partitions = reader.partitions(kafka.dead_letters)
         self._topic_id = reader.topic_id(kafka.dead_letters)
         whole = read_state(cluster, self._slot.__eq__).whole if self._has_topic else {}
@@ -35,12 +39,14 @@ class Bookmark:
 
     def prepare(self) -> None:
         """Call it before `move`. It creates the state topic, if that is missing and may be created."""
-        if not self._has_topic:
+        if not self._allowed:
+            log.warning(_FORGETFUL, "this user may not read and write the state topic")
+        elif not self._has_topic:
             try:
                 self._cluster.ensure_topics({self._cluster.settings.state: STATE})
                 self._has_topic = True
             except TextsiftError as error:
-                log.warning("%s; this replay is remembered only until its group's offsets expire", error)
+                log.warning(_FORGETFUL, error)
 
     def move(self, offsets: dict[Partition, int], writer: Writer) -> None:
         self.offsets |= {partition: max(offset, self.offsets[partition]) for partition, offset in offsets.items()}
