@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-WRITTEN = Path(__file__).parents[1] / "corpora" / "written"
+WRITTEN = Path(__file__).parents[1] / "starters" / "written"
 LABELLED, TRAFFIC = 800, 5000
 SPAM_SHARE, ABUSE_SHARE = 0.15, 0.02
 SENDER = re.compile(r"【|[A-Z][\w&. ]{1,20}:")  # how a firm's notice begins

@@ -15,9 +15,9 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.accuracy.bench import PAGE, Bench, classes_of, tf_idf
 from benchmarks.accuracy.setfit_baseline import setfit_scores
-from benchmarks.starters import heads
-from benchmarks.starters.sources import SPAM_CORPORA, TOPIC_CORPORA, Split, posts
 from benchmarks.tables import publish
+from starters import heads
+from starters.sources import SPAM_CORPORA, TOPIC_CORPORA, Split, posts
 from textsift.data.examples import Example, by_frequency, truth_of
 from textsift.models.bundle import Bundle, BundleLoader
 from textsift.models.device import choose_device

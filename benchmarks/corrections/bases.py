@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.corpora import read
-from benchmarks.starters.judgements import judge
-from benchmarks.starters.sources import MIXTURE
+from starters.judgements import judge
+from starters.sources import MIXTURE
 from textsift.config.settings import LearningSettings
 from textsift.daemon.learning.session import LearningSession
 from textsift.daemon.learning.snapshots import Progress

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.corpora import Row, read
-from benchmarks.starters.judgements import judge
+from starters.judgements import judge
 
 _STREAM_ROWS, _TEST_ROWS = 1500, 1000
 

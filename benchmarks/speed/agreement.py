@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.starters.heads import examples
-from benchmarks.starters.sources import posts
 from benchmarks.tables import publish
+from starters.heads import examples
+from starters.sources import posts
 from textsift.config.settings import STARTERS, WorkerSettings
 from textsift.decision.policy import Policy
 from textsift.decision.thresholds import thresholds_for

@@ -202,6 +202,6 @@ def test_the_command_warns_of_conflicts_leaks_and_a_full_review_queue(bundles, t
 
 
 def test_the_rehearsed_posts_are_the_projects_own():
-    batches = (ROOT / "corpora/written").glob("*-03.jsonl")
+    batches = (ROOT / "starters/written").glob("*-03.jsonl")
     written = {json.loads(line)["text"] for path in batches for line in path.read_bytes().splitlines()}
     assert len(rehearsal_posts()) > 1000 and {post.text for post in rehearsal_posts()} <= written

@@ -1,7 +1,7 @@
 """The posts on which a new model must go on answering as its parent did.
 
 A bundle holds none of its training rows, so these stand in for them. They are two thirds of the batches numbered 03
-in `corpora/written`, which the starters were not fitted to. Only their texts are used: the parent gives the targets.
+in `starters/written`, which the starters were not fitted to. Only their texts are used: the parent gives the targets.
 """
 
 import json

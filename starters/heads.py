@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from benchmarks.starters.judgements import LABELS
-from benchmarks.starters.mixture import mixture
-from benchmarks.starters.sources import EVERYDAY, SPAM_CORPORA, TOPIC_CORPORA, Post, posts
+from starters.judgements import LABELS
+from starters.mixture import mixture
+from starters.sources import EVERYDAY, SPAM_CORPORA, TOPIC_CORPORA, Post, posts
 from textsift.data.examples import Example
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.manifest import TUNING, PolicyEntry

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.probes import DISGUISES
-from benchmarks.starters.heads import TARGETS
-from benchmarks.starters.served import Served
-from benchmarks.starters.sources import EVERYDAY, Split, posts
 from benchmarks.tables import publish
+from starters.heads import TARGETS
+from starters.served import Served
+from starters.sources import EVERYDAY, Split, posts
 
 PAGE = "starters/README.md"
 

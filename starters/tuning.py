@@ -13,8 +13,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from benchmarks.starters.judgements import HARMS, LABELS, TOPICS
-from benchmarks.starters.sources import Post
+from starters.judgements import HARMS, LABELS, TOPICS
+from starters.sources import Post
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.encoder.network import Bert
 from textsift.models.text.normalise import normalise

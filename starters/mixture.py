@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from benchmarks.starters.augmentation import Augmenter
-from benchmarks.starters.sources import MIXTURE, Post, draw, posts
+from starters.augmentation import Augmenter
+from starters.sources import MIXTURE, Post, draw, posts
 from textsift.models.text.pieces import WHOLE_BYTES
 
 # The others have short posts enough, and a long one costs as much as ten.

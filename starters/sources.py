@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Literal
 
 from benchmarks.corpora import Row, read
-from benchmarks.starters.judgements import HARMS, judge, topic_of
+from starters.judgements import HARMS, judge, topic_of
 
-WRITTEN = Path(__file__).parents[2] / "corpora" / "written"
+WRITTEN = Path(__file__).parent / "written"
 
 Split = Literal["train", "dev", "test"]
 

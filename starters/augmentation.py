@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from pypinyin import lazy_pinyin
 
-from benchmarks.starters.sources import Post
+from starters.sources import Post
 from textsift.models.text.pieces import WHOLE_BYTES
 
 _EMOJI = "😂🤣😭🙏❤👍🔥😊🙄😅✨🤔👀😡💯🎉😢"

@@ -11,11 +11,11 @@ from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 
 from benchmarks.corpora import read
 from benchmarks.probes import identity_sentences
-from benchmarks.starters.heads import examples
-from benchmarks.starters.judgements import LABELS, TOPICS
-from benchmarks.starters.served import Served
-from benchmarks.starters.sources import SPAM_CORPORA, TOPIC_CORPORA, WRITTEN, Post, posts
 from benchmarks.tables import publish
+from starters.heads import examples
+from starters.judgements import LABELS, TOPICS
+from starters.served import Served
+from starters.sources import SPAM_CORPORA, TOPIC_CORPORA, WRITTEN, Post, posts
 from textsift.train.evaluation import measure
 
 # For each public test file, the labels that its own labellers judged both ways.

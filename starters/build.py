@@ -7,12 +7,12 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file, save_file
 
-from benchmarks.starters import actions, cards
-from benchmarks.starters.heads import Recipe, keep_one_tuning
-from benchmarks.starters.mixture import mixture
-from benchmarks.starters.served import Served
-from benchmarks.starters.sources import MIXTURE
-from benchmarks.starters.tuning import Tuner
+from starters import actions, cards
+from starters.heads import Recipe, keep_one_tuning
+from starters.mixture import mixture
+from starters.served import Served
+from starters.sources import MIXTURE
+from starters.tuning import Tuner
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.encoder.pretrained import DEFAULT_LAYERS, DEFAULT_NAME, read_pretrained
 from textsift.models.encoder.tuning import Tuning
