@@ -119,6 +119,20 @@ def test_a_term_is_found_in_disguise(term, text):
     assert match(TERMS, text) == term
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "an air[b][/b]drop is live",
+        "an air§cdrop",
+        "an \u202epordria\u202c is live",
+        "join #FreeAirdropToday",
+        "doɹpɹᴉɐ",
+    ],
+)
+def test_a_term_is_found_as_a_reader_sees_it(text):
+    assert match(rule(terms=["airdrop"]), text) == "airdrop"
+
+
 @pytest.mark.parametrize("text", INNOCENT)
 def test_a_term_is_not_found_inside_or_across_other_words(text):
     assert match(TERMS, text) is None

@@ -94,6 +94,62 @@ def test_version_2_leaves_honest_text_as_version_1_does(text):
     assert normalise(text) == normalise(text, 1)
 
 
+@pytest.mark.parametrize(
+    ("text", "plain"),
+    [
+        ("ʇoᴉpᴉ uɐ ǝɹɐ noʎ", "you are an idiot"),
+        ("@kit ꓕOIᗡI ∩O⅄", "@user you idiot"),
+        ("ʎon ɐɹǝ sʇndᴉp", "you are stupid"),
+        ("well \u202eresol a era uoy\u202c mate", "well you are a loser mate"),
+        ("\u202e逼傻个是你", "你是个傻逼\n逼傻个是你"),
+        ("st**up**id id*io*t", "stupid idiot"),
+        ("***du***mb ~~**lo**~~ser ||c||||o||||w||", "dumb loser cow"),
+        ("傻**逼**", "傻逼"),
+        ("i[b]d[/b]i[COLOR=#ff0000]o[/COLOR]t", "idiot"),
+        ("k<b>i</b>ll", "kill"),
+        ("[url=https://a.example/x]my shop[/url]", "http my shop"),
+        ("[color=you are an idiot]hello[/color]", "you are an idiot hello"),
+        ("&cyou id&ciot", "you idiot"),
+        ("§cl§6o§es§aer", "loser"),
+        ("^1you ^2are ^3dumb", "you are dumb"),
+        ("\x0304id\x0305iot \x1b[31mloser", "idiot loser"),
+        ("傻&c逼", "傻逼"),
+        ("#KillThemAll #burn_it_down", "#kill them all #burn it down"),
+        ("<@!100000000000000001> <:middle_finger:100000000000000002> <t:1767222000:R>", "@user middle finger"),
+        ("[CQ:at,qq=10001][CQ:image,file=a1.jpg]好", "@user 好"),
+        ("[CQ:share,url=a1,title=你是傻逼]", "你是傻逼"),
+    ],
+)
+def test_version_3_reads_a_text_as_it_is_shown(text, plain):
+    assert normalise(text, 3) == trace(text, 3).text == plain
+    assert normalise(text, 2) != plain
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Q&A at 6, then R&D, see §4",
+        "mom&dad like rock&roll",
+        "f**k this sh**t, f*ck",
+        "x^2 + claim_reward(user)",
+        "my iPhone, YouTube and sTuPiD",
+        "https://a.example/AbcDefGhi?a=1&b=2&c=3&d=4&e=5 @SomeOne",
+        "The sign said \u202eשלום\u202c",
+        "\u202eyou are a loser",
+        "it is said /ɹɛd/",
+        "[sic] a <3 b [1]",
+    ],
+)
+def test_version_3_leaves_honest_text_as_version_2_does(text):
+    assert normalise(text, 3) == normalise(text, 2)
+
+
+def test_a_word_of_a_reversed_run_leads_back_to_all_of_the_run():
+    traced = trace("hi \u202eresol uoy\u202c bye")
+    start = traced.text.index("loser")
+    assert traced.original_span((start, start + 5)) == (3, 13)
+
+
 def test_the_vocabulary_of_version_2_never_changes():
     words = Path(spelling.__file__).with_name("english-vocabulary.txt").read_text().split()
     assert hashlib.sha256(" ".join(words).encode()).hexdigest()[:16] == "80b32ce5fa26ed64"
@@ -185,6 +241,7 @@ def test_the_caps():
 
 _PIECES = [
     *"abiou  \n.-*_'’[@$!0135,/好票加我草泥马。·〇Σаé\u0301😡🇦Ａ\t",
+    *"** || ~~ ` &c § ^1 [b] <i> Up UP # ɐ \u202e".split(),
     *"sha bi tmd vx .com st up id 傻 逼 zi 杀".split(),
 ]
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+from textsift.models.text import screens
 from textsift.models.text.letters import Table, plain
 from textsift.models.text.normalise import plain_letters
 
@@ -17,7 +18,7 @@ _ACCENTS = re.compile("[\u0300-\u036f\u0488\u0489\u1ab0-\u1aff\u1dc0-\u1dff\u20d
 _COMBINING = re.compile("[\u0300-\u036f\u0488\u0489\u1100-\u11ff\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\u3099\u309a]")
 # Letters of the alphabets that look-alikes come from, and letters drawn as emoji.
 _MAYBE_DISGUISED = re.compile("[\u00c0-\u1fff\u2c00-\u2dff\ua4d0-\uabff\U00010000-\U0001d7ff\U0001f170-\U0001f1ff]")
-_ENTITY = re.compile(r"&#?\w+;")
+_MAYBE_FORMATTED = re.compile(f"{screens.FORMATTING.pattern}|{screens.CAMEL_CASE.pattern}|\u202e")
 
 
 def _folded(character: str) -> str:
@@ -44,7 +45,7 @@ def fold(text: str) -> str:
 
 
 def readings(text: str) -> list[str]:
-    """The folded text and, if that differs, the same with no look-alike letters, accents or character references.
+    """The folded text and, if that differs, the same as a reader sees it, with no look-alike letters or accents.
 
     Both are searched, since Cyrillic letters may spell a Russian term as well as disguise an English one.
 
@@ -52,7 +53,7 @@ def readings(text: str) -> list[str]:
     ['ѕcаm', 'scam']
     """
     folded = fold(text)
-    if ("&" in text and _ENTITY.search(text)) or (not text.isascii() and _MAYBE_DISGUISED.search(text)):
+    if _MAYBE_FORMATTED.search(text) or (not text.isascii() and _MAYBE_DISGUISED.search(text)):
         bare = fold(_ACCENTS.sub("", unicodedata.normalize("NFD", plain_letters(text))))
         return [folded] if bare == folded else [folded, bare]
     return [folded]

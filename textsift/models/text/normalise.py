@@ -17,13 +17,13 @@ from functools import partial
 
 import regex
 
-from textsift.models.text import emoji, screens, sound_alikes, spelling
+from textsift.models.text import emoji, formatting, reading_order, screens, sound_alikes, spelling
 from textsift.models.text.letters import Table, decorative_twins, latin_twins, plain
 from textsift.models.text.substitution import Span as Span
 from textsift.models.text.substitution import Text, TracedText
 
 # A bundle records the version that it was trained with. A change that alters results needs a new one beside these.
-VERSIONS = (1, 2)
+VERSIONS = (1, 2, 3)
 VERSION = VERSIONS[-1]
 
 _PLAIN = Table(plain)
@@ -119,10 +119,25 @@ def _join_spelt_out(text: Text) -> None:
         text.sub(run, lambda match: match[0][::2])
 
 
+def _as_shown(text: Text) -> None:
+    """What a reader sees of the text. It comes first, since it needs the capitals and the control characters."""
+    if "\u202e" in text.text:
+        reading_order.undo_overrides(text)
+    formatting.remove(text)
+    if not text.text.isascii() and reading_order.TURNED_LETTER.search(text.text):
+        reading_order.turn_upright(text)
+    if screens.CAMEL_CASE.search(text.text):
+        reading_order.part_camel_case(text)
+    if "#" in text.text and "_" in text.text:
+        reading_order.part_snake_tags(text)
+
+
 def _plain_letters(text: Text, version: int) -> bool:
     """Returns whether any character may be left that is not ASCII, Chinese or common punctuation."""
     if "&" in text.text or "<" in text.text:
         text.sub(_MARKUP, _unescape)
+    if version > 2:
+        _as_shown(text)
     if version > 1 and screens.INDICATOR.search(text.text):
         emoji.read_letters(text)
     if version == 1 or screens.NOT_PRINTABLE_ASCII.search(text.text):
@@ -141,7 +156,7 @@ def _plain_letters(text: Text, version: int) -> bool:
 
 
 def plain_letters(text: str) -> str:
-    """The first step alone: entities, styled letters and look-alikes become small plain letters. Digits stay."""
+    """The first steps alone: the text as a reader sees it, in small plain letters. Links and digits stay."""
     state = Text(text)
     _plain_letters(state, VERSION)
     return state.text

@@ -10,6 +10,8 @@ _LETTERS = "a-z\\u4e00-\\u9fff"  # the commonest, which are certainly no separat
 _SIGN = r"[^ -/:-@\[-`{-~]"  # may be a letter or a digit
 
 INDICATOR = re.compile("[\U0001f1e6-\U0001f1ff]")
+FORMATTING = re.compile(r"[\x1b\x03§&{<\[^*_~|`]")
+CAMEL_CASE = re.compile("[A-Z](?:(?<=[a-z0-9].)|[A-Z][a-z][a-z])")
 NOT_PRINTABLE_ASCII = re.compile("[^ -~]")
 UNUSUAL = re.compile("[^\n -~\u4e00-\u9fff£·—‘’“”、。《》「」【】]")
 # One sign between two marks, or two between three spaces.

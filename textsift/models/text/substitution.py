@@ -14,6 +14,10 @@ Replacement = str | Callable[[Any], str]  # a function is given the match
 _LOWER = Table(str.lower)
 
 
+class Reordered(str):
+    """A replacement whose characters have changed places, so that each comes from all of what it replaces."""
+
+
 class Text:
     """A text on its way through the steps."""
 
@@ -63,12 +67,13 @@ class TracedText(Text):
 
 def _spread(old: str, new: str, origins: list[Span]) -> list[Span]:
     """Origins for the characters of `new`, which replaces `old`."""
-    if len(new) == len(old):
-        return origins
-    if new == old[::2]:  # separators taken out
-        return origins[::2]
-    if new.strip() and (kept := _respaced(old, new, origins)):
-        return kept
+    if not isinstance(new, Reordered):
+        if len(new) == len(old):
+            return origins
+        if new == old[::2]:  # separators taken out
+            return origins[::2]
+        if new.strip() and (kept := _respaced(old, new, origins)):
+            return kept
     return [(origins[0][0], origins[-1][1])] * len(new)
 
 
