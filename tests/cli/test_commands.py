@@ -81,3 +81,9 @@ def test_a_mistake_gets_one_line_that_names_it(tmp_path, arguments, config, code
 def test_help_imports_nothing_heavy():
     check = "import sys, textsift.cli.main; sys.exit(bool({'torch', 'numpy', 'pydantic', 'kafka'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_an_export_never_overwrites_a_file(tmp_path):
+    (rows := tmp_path / "rows.jsonl").write_text("last year's feedback")
+    done = textsift("feedback", "export", "--rows", rows, "--bootstrap", f"127.0.0.1:{free_port()}")
+    assert (done.returncode, rows.read_text()) == (2, "last year's feedback") and "the file exists" in done.stderr

@@ -267,7 +267,7 @@ def rollback(
 @app.command()
 def export(
     out: Annotated[Path | None, Option(metavar="DIR", help="A new folder for the bundle.")] = None,
-    rows: Annotated[Path | None, Option(metavar="FILE", help="A file for the feedback, as JSON Lines.")] = None,
+    rows: Annotated[Path | None, Option(metavar="FILE", help="A new file for the feedback, as JSON Lines.")] = None,
     model: Annotated[
         str | None, Option(metavar="NAME[=DIR]", help="Which model, and its base if not the configured one.")
     ] = None,
@@ -284,6 +284,8 @@ def export(
         require_unused(out)
     if rows and rows.suffix.lower() not in ("", ".jsonl", ".ndjson", ".json"):
         raise UsageError(f"--rows {rows}: the rows are written as JSON Lines, so end the name in .jsonl")
+    if rows and rows.is_file() and rows.stat().st_size:  # it may hold feedback that Kafka no longer has
+        raise UsageError(f"--rows {rows}: the file exists, and is never overwritten; give a new name, or delete it")
     name, _, folder = (model or "").partition("=")
     settings, admin = _connect(config, bootstrap, {f"models.{name}": folder or None, "worker.encoder": encoder})
     status = admin.status(name or None)
