@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.corpora import read
-from starters.judgements import judge
-from starters.sources import MIXTURE
+from benchmarks.corrections.truth import applies
 from textsift.config.settings import LearningSettings
 from textsift.daemon.learning.session import LearningSession
 from textsift.daemon.learning.snapshots import Progress
@@ -72,7 +71,7 @@ def examples(root: Path, corpus: str, split: str, bundle: Bundle, most: int) -> 
     """A sample of a corpus, in the bundle's own labels."""
     found = []
     for row in read(root, corpus, split, most):
-        judged = judge(corpus, row)
+        judged = {label: applies(corpus, row, label) for label in (*bundle.model.labels, "spam")}
         if bundle.model.multi_label:
             labels = tuple(label for label in bundle.model.labels if judged.get(label))
             unknown = frozenset(label for label in bundle.model.labels if judged.get(label) is None)
@@ -93,7 +92,7 @@ def released_starter(kind: str, root: Path, cache: Path, loader: BundleLoader) -
         with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
             files.extractall(cache / RELEASE, filter="data")
         bundle = loader.open(cache / RELEASE / folder)
-        sources = [corpus for corpus in bundle.manifest.training["sources"] if corpus in MIXTURE]
+        sources = [corpus for corpus in bundle.manifest.training["sources"] if "-long-" not in corpus]
         rows = [row for corpus in sources for row in examples(root, corpus, "train", bundle, _ROWS_OF_A_SOURCE)]
         bundle.model.anchors = anchors_for(bundle.model, Featurizer(bundle.encoder), rows)
         write_bundle(anchored, bundle.model, bundle.encoder, bundle.manifest.training, bundle.manifest.scores)

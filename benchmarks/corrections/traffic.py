@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.corpora import Row, read
-from starters.judgements import judge
+from benchmarks.corpora import read
+from benchmarks.corrections import truth
 
 _STREAM_ROWS, _TEST_ROWS = 1500, 1000
 
@@ -54,20 +54,9 @@ def judged(root: Path, corpus: str, split: str, label: str) -> list[Judged]:
         rows = [r for r in read(root, corpus, "test") if zlib.crc32(r["text"].encode()) % 2 == (split == "test")]
     else:
         rows = read(root, corpus, split)
-    found = [(row["text"], _applies(corpus, row, label)) for row in rows if row["text"].strip()]
+    found = [(row["text"], truth.applies(corpus, row, label)) for row in rows if row["text"].strip()]
     random.Random(0).shuffle(found)
     return [Judged(text, applies) for text, applies in found if applies is not None]
-
-
-def _applies(corpus: str, row: Row, label: str) -> bool | None:
-    """Where a corpus draws its line elsewhere than the starters do, its own line counts."""
-    if corpus.startswith("hatecheck"):
-        return bool(row["label"] == "hateful")
-    if corpus == "camouflage-zh":
-        return bool(row["label"] == "spam")
-    if corpus == "davidson-en":
-        return bool(row["label"] != "neither")
-    return judge(corpus, row).get(label)
 
 
 # None of these gave a training row to the first release's starters.
