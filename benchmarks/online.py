@@ -23,7 +23,6 @@ from benchmarks.memory import resident_megabytes
 from benchmarks.tables import DOCS, publish
 from textsift.config.settings import LearningSettings
 from textsift.daemon.learning.session import LearningSession
-from textsift.daemon.learning.snapshots import Progress
 from textsift.data.examples import Example
 from textsift.messages.feedback import Feedback
 from textsift.models.batch import Floats
@@ -37,6 +36,7 @@ from textsift.models.topic.model import TopicModel, TopicOptions
 from textsift.models.topic.network import Network
 from textsift.models.topic.online import TopicLearner
 from textsift.models.topic.terms import terms_of
+from textsift.state.snapshots import Progress
 from textsift.train.dataset import Dataset
 from textsift.train.evaluation import prepared
 from textsift.train.featurizer import Featurizer

@@ -9,12 +9,13 @@ ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "textsift"
 EVERYWHERE = {"errors", "cores", "terminal"}
 BELOW = {
-    "cli": set("api admin daemon evaluation serving train data kafka decision messages models config".split()),
+    "cli": set("api admin daemon evaluation serving state train data kafka decision messages models config".split()),
     "evaluation": {"api", "train", "data", "decision", "messages", "models", "config"},
-    "admin": {"daemon", "serving", "kafka", "decision", "messages", "models", "config"},
+    "admin": {"daemon", "serving", "state", "kafka", "decision", "messages", "models", "config"},
     "api": {"serving", "decision", "messages", "models", "config"},
-    "daemon": {"serving", "kafka", "decision", "messages", "models", "config"},
+    "daemon": {"serving", "state", "kafka", "decision", "messages", "models", "config"},
     "serving": {"decision", "messages", "models", "config"},
+    "state": {"kafka", "messages", "models", "config"},
     "train": {"data", "messages", "models"},
     "data": {"messages"},
     "kafka": {"messages", "config"},

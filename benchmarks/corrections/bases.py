@@ -16,7 +16,6 @@ from benchmarks.corpora import read
 from benchmarks.corrections.truth import applies
 from textsift.config.settings import LearningSettings
 from textsift.daemon.learning.session import LearningSession
-from textsift.daemon.learning.snapshots import Progress
 from textsift.data.examples import Example
 from textsift.decision.policy import Policy
 from textsift.decision.thresholds import thresholds_for
@@ -25,6 +24,7 @@ from textsift.models.bundle import Bundle, BundleLoader, write_bundle
 from textsift.models.corrections.learner import CorrectionLearner
 from textsift.models.engine import Engine
 from textsift.models.results import Classification
+from textsift.state.snapshots import Progress
 from textsift.train.anchors import anchors_for
 from textsift.train.featurizer import Featurizer
 

@@ -13,10 +13,7 @@ from benchmarks.harness.toys import PETS, SPAM, examples, sentence
 from tests.support.pretend_gpu import CUDA, pretend_gpu
 from textsift import Classifier, UsageError
 from textsift.config.settings import LearningSettings
-from textsift.daemon.learning.models import checked_feedback, learning_models
-from textsift.daemon.learning.pieces import Assembly
 from textsift.daemon.learning.session import LearningSession
-from textsift.daemon.learning.snapshots import CORRECTIONS, SERVING, Progress, Snapshot
 from textsift.data.examples import Example
 from textsift.decision.policy import Policy
 from textsift.decision.thresholds import thresholds_for
@@ -31,6 +28,9 @@ from textsift.models.manifest import PolicyEntry, manifests_of
 from textsift.models.online import Judgement
 from textsift.serving.loading import ModelSet
 from textsift.serving.registry import ModelRegistry
+from textsift.state.learning_models import checked_feedback, learning_models
+from textsift.state.pieces import Assembly
+from textsift.state.snapshots import CORRECTIONS, SERVING, Progress, Snapshot
 from textsift.train import training
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -11,17 +11,17 @@ import torch
 
 from benchmarks.harness.toys import PETS, THEMES, examples, sentence
 from textsift.config.settings import LearningSettings
-from textsift.daemon.learning import pieces
 from textsift.daemon.learning import session as module
-from textsift.daemon.learning.pieces import Assembly, Slot, in_pieces, keyed
 from textsift.daemon.learning.session import LearningSession
-from textsift.daemon.learning.snapshots import SERVING, Progress, Skip, Snapshot
 from textsift.errors import TextsiftError
 from textsift.messages.dead_letters import Rejected
 from textsift.messages.feedback import Feedback, decode_feedback
 from textsift.messages.records import Partition, Record
 from textsift.models.bundle import BundleLoader
 from textsift.models.engine import Engine
+from textsift.state import pieces
+from textsift.state.pieces import Assembly, Slot, in_pieces, keyed
+from textsift.state.snapshots import SERVING, Progress, Skip, Snapshot
 from textsift.train.training import TrainingConfig, train
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -4,12 +4,12 @@ import logging
 
 from pydantic import BaseModel
 
-from textsift.daemon.learning.pieces import Slot, in_pieces, keyed
-from textsift.daemon.learning.state import read_state
 from textsift.daemon.topics import STATE
 from textsift.errors import TextsiftError
 from textsift.kafka import Cluster, Consumer, Producer
 from textsift.messages.records import Partition
+from textsift.state.pieces import Slot, in_pieces, keyed
+from textsift.state.reading import read_state
 
 log = logging.getLogger(__name__)
 

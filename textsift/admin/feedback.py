@@ -9,10 +9,6 @@ from typing import Any
 
 from textsift.admin.history import REFUSED, UNDONE, Piece, piece_of
 from textsift.admin.learning_state import LearningState, LearningStatus
-from textsift.daemon.learning.outcomes import REPEATED
-from textsift.daemon.learning.pieces import Assembly, Slot
-from textsift.daemon.learning.snapshots import CHECKPOINT, PROGRESS, Snapshot, serving_slot
-from textsift.daemon.learning.state import read_state
 from textsift.errors import TextsiftError, UsageError
 from textsift.kafka import Cluster, Consumer, Producer
 from textsift.kafka.reading import read_to_end
@@ -20,6 +16,10 @@ from textsift.messages.dead_letters import Rejected
 from textsift.messages.feedback import COMMAND_HEADER, Command, Rollback, Undo, decode_feedback
 from textsift.messages.json_text import to_json
 from textsift.messages.records import Offsets, Outgoing, Partition, Record
+from textsift.state.outcomes import REPEATED
+from textsift.state.pieces import Assembly, Slot
+from textsift.state.reading import read_state
+from textsift.state.snapshots import CHECKPOINT, PROGRESS, Snapshot, serving_slot
 
 _SEND_BATCH = 1000
 _SENDING_HEADER = "textsift.sending"  # the same on all the records of one call, so that it can find them again

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from textsift.admin.learning_state import LearningState, LearningStatus
-from textsift.daemon.learning.outcomes import REPEATED
 from textsift.messages.dead_letters import Rejected
 from textsift.messages.feedback import Command, Feedback, decode_feedback
 from textsift.messages.records import Record
 from textsift.models.online import index_of
+from textsift.state.outcomes import REPEATED
 
 LEARNED, WAITING, REFUSED, UNDONE, SKIPPED = "learned", "waiting", "refused", "undone", "skipped"
 OUTCOMES = (LEARNED, WAITING, REPEATED, REFUSED, UNDONE, SKIPPED)

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from textsift.daemon.learning.models import implied_model
-from textsift.daemon.learning.pieces import Assembly
-from textsift.daemon.learning.snapshots import GROUP_PROGRESS, Progress, version_of
 from textsift.models.kinds import KINDS, ModelKind
+from textsift.state.learning_models import implied_model
+from textsift.state.pieces import Assembly
+from textsift.state.snapshots import GROUP_PROGRESS, Progress, version_of
 
 
 @dataclass(frozen=True)

@@ -149,11 +149,11 @@ def _start_api(
     stack: ExitStack,
 ) -> None:
     """The open calls are finished while the pipeline finishes its windows, and before the queue closes."""
-    from textsift.daemon.learning.models import checked_feedback, learning_models
     from textsift.daemon.web.app import create_app
     from textsift.daemon.web.feedback import FeedbackWriter
     from textsift.daemon.web.processor import CallProcessor
     from textsift.daemon.web.server import serving
+    from textsift.state.learning_models import checked_feedback, learning_models
 
     def decode(record: Record) -> Feedback:
         manifests = {name: base.manifest for name, base in registry.bases.items()}

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from textsift.config.settings import Settings
-from textsift.daemon.learning.models import learning_models
 from textsift.kafka.cluster import Cluster, TopicPlan
 from textsift.models.manifest import Manifest
+from textsift.state.learning_models import learning_models
 
 # Compaction leaves the open segment alone, so small segments keep the topic small. Rented clusters allow no less.
 STATE = TopicPlan(1, {"cleanup.policy": "compact"}, {"segment.bytes": str(50 * 2**20)})

@@ -7,12 +7,12 @@ from urllib.parse import quote
 from pydantic import BaseModel
 
 from textsift.admin.review.case import Case, Reviewed
-from textsift.daemon.learning.pieces import Slot, in_pieces, keyed
-from textsift.daemon.learning.state import read_state
 from textsift.errors import UsageError
 from textsift.kafka import Cluster, Consumer, Producer
 from textsift.kafka.reading import read_to_end
 from textsift.messages.records import Offsets, Partition, Record
+from textsift.state.pieces import Slot, in_pieces, keyed
+from textsift.state.reading import read_state
 
 WINDOW = 1000  # verdicts that are read ahead, and among which the least certain come first
 

@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing, suppress
 
 from textsift.config.settings import LearningSettings
 from textsift.daemon.learning.learner import Learner, learning_bases
-from textsift.daemon.learning.state import unread_feedback
 from textsift.daemon.monitoring import metrics
 from textsift.daemon.monitoring.health import Health
 from textsift.daemon.monitoring.troubles import Troubles
@@ -14,6 +13,7 @@ from textsift.kafka import Cluster, GroupConsumer, Unavailable
 from textsift.messages.records import Partition
 from textsift.serving.inference import InferenceQueue
 from textsift.serving.registry import ModelRegistry
+from textsift.state.reading import unread_feedback
 
 log = logging.getLogger(__name__)
 

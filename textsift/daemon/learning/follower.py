@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
-from textsift.daemon.learning.pieces import Assembly, Slot
-from textsift.daemon.learning.snapshots import CORRECTIONS, SERVING, Snapshot
 from textsift.daemon.monitoring.health import Health
 from textsift.kafka import Cluster, Consumer, Unavailable
 from textsift.kafka.reading import read_to_end
 from textsift.serving.registry import ModelRegistry
+from textsift.state.pieces import Assembly, Slot
+from textsift.state.snapshots import CORRECTIONS, SERVING, Snapshot
 
 log = logging.getLogger(__name__)
 

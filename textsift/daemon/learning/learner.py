@@ -7,11 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 
 from textsift.config.settings import LearningSettings
-from textsift.daemon.learning.models import implied_model, learning_models
-from textsift.daemon.learning.pieces import Slot, in_pieces, keyed
 from textsift.daemon.learning.session import LearningSession
-from textsift.daemon.learning.snapshots import GROUP_PROGRESS, PROGRESS, Progress
-from textsift.daemon.learning.state import StateWatch, read_state
 from textsift.daemon.monitoring import metrics
 from textsift.kafka import Cluster, Consumer, Producer
 from textsift.kafka.reading import read_to_end
@@ -24,6 +20,10 @@ from textsift.models.encoder.encoder import plan_batches
 from textsift.models.engine import Engine
 from textsift.models.kinds import KINDS
 from textsift.serving.inference import InferenceQueue
+from textsift.state.learning_models import implied_model, learning_models
+from textsift.state.pieces import Slot, in_pieces, keyed
+from textsift.state.reading import StateWatch, read_state
+from textsift.state.snapshots import GROUP_PROGRESS, PROGRESS, Progress
 
 log = logging.getLogger(__name__)
 

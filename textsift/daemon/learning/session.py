@@ -13,9 +13,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from textsift.config.settings import LearningSettings
-from textsift.daemon.learning.models import checked_labels
-from textsift.daemon.learning.outcomes import REPEATED
-from textsift.daemon.learning.snapshots import (
+from textsift.messages.dead_letters import Rejected
+from textsift.messages.feedback import Feedback
+from textsift.messages.records import Offsets
+from textsift.models.batch import Floats
+from textsift.models.bundle import Bundle
+from textsift.models.kinds import KINDS
+from textsift.models.online import Judgement, index_of
+from textsift.state.learning_models import checked_labels
+from textsift.state.outcomes import REPEATED
+from textsift.state.snapshots import (
     CHECKPOINT,
     GOOD,
     PROGRESS,
@@ -26,13 +33,6 @@ from textsift.daemon.learning.snapshots import (
     saved,
     serving_slot,
 )
-from textsift.messages.dead_letters import Rejected
-from textsift.messages.feedback import Feedback
-from textsift.messages.records import Offsets
-from textsift.models.batch import Floats
-from textsift.models.bundle import Bundle
-from textsift.models.kinds import KINDS
-from textsift.models.online import Judgement, index_of
 
 log = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ import numpy as np
 from pydantic import BaseModel, Field
 from safetensors.numpy import load, save
 
-from textsift.daemon.learning.outcomes import Outcomes
-from textsift.daemon.learning.pieces import Slot
 from textsift.messages.records import Offsets
 from textsift.models.kinds import KINDS
 from textsift.models.online import Arrays
+from textsift.state.outcomes import Outcomes
+from textsift.state.pieces import Slot
 
 SERVING = "serving"  # Snapshot: the units and their weights, which is all that a worker needs
 # The same for a correction layer. Earlier releases never read it; they would take `SERVING` for a topic network.

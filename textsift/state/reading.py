@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from contextlib import closing
 
-from textsift.daemon.learning.pieces import Assembly, Slot
-from textsift.daemon.learning.snapshots import GROUP_PROGRESS, Progress
 from textsift.kafka import Cluster, Consumer
 from textsift.kafka.reading import read_to_end
+from textsift.state.pieces import Assembly, Slot
+from textsift.state.snapshots import GROUP_PROGRESS, Progress
 
 
 def read_state(cluster: Cluster, wanted: Callable[[Slot], bool]) -> Assembly:
