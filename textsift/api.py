@@ -88,16 +88,14 @@ class Classifier:
                 return {"id": number, "rejected": rejection.reason, "detail": rejection.detail}
 
         posts = (read(number, event) for number, event in enumerate(events, 1))
-        return self.verdicts(posts, explain=explain or chosen.explain, certain_spam=chosen.certain_spam)
+        return self.verdicts(posts, explain=explain or chosen.explain)
 
-    def verdicts(
-        self, posts: Iterable[Post | dict[str, Any]], *, explain: bool = False, certain_spam: float | None = None
-    ) -> Iterator[dict[str, Any]]:
+    def verdicts(self, posts: Iterable[Post | dict[str, Any]], *, explain: bool = False) -> Iterator[dict[str, Any]]:
         """The verdict for each `Post`. A dict among them is an outcome already, and passes through in its place."""
         from textsift.models.engine import Request
 
         for some in _slices(posts, lambda post: len(post.text) if isinstance(post, Post) else 0):
-            requests = [Request(p.text, p.models, explain, certain_spam) for p in some if isinstance(p, Post)]
+            requests = [Request(p.text, p.models, explain) for p in some if isinstance(p, Post)]
             each = iter(self._engine.classify(requests) if requests else [])
             for post in some:
                 yield self.policy.decide(next(each), post).message(post.id) if isinstance(post, Post) else post

@@ -58,7 +58,7 @@ def own_sample(root: Path, kind: str, split: Split = "test") -> list[Example]:
 
 def f1(kind: str, test: Sequence[Example], labels: Sequence[str], chosen: Flags, own: bool = False) -> float:
     """Over the test rows' labels: spam F1, macro-F1 of topics, or instance-F1, and with `own` micro-F1, of labels."""
-    names = ["spam"] if KINDS[kind].is_filter else by_frequency(test)
+    names = ["spam"] if kind == "spam" else by_frequency(test)
     truth, judged = truth_of(test, names)
     given = np.column_stack([chosen[:, labels.index(n)] if n in labels else np.zeros(len(test), bool) for n in names])
     if len(names) == 1:

@@ -87,15 +87,6 @@ def test_a_repeated_text_is_not_encoded_again_until_its_model_changes(engine, mo
     assert passes == [1, 1, 1, 2, 1]
 
 
-def test_certain_spam_skips_the_other_models(engine):
-    engine.cache, texts = ResultCache(99), ["claim free cash prize", "the coach saw that goal"]
-    for _ in range(2):  # the second time, every model's result is remembered
-        spam, ham = engine.classify([Request(text, ALL, certain_spam=0.9) for text in texts])
-        assert (list(spam.results), action(spam), list(ham.results)) == (["spam"], "block", ALL)
-        assert ham.results["topic"]["labels"] == ["sports"]
-        engine.classify([Request(text, ALL) for text in texts])
-
-
 def test_a_text_over_the_cap_is_truncated_and_reviewed(engine):
     whole, cut = engine.classify([Request("!" * size, ALL) for size in (MAX_CHARACTERS, MAX_CHARACTERS + 1)])
     assert (whole.truncated, action(whole, []), cut.truncated, action(cut, [])) == (False, "allow", True, "review")

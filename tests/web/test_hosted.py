@@ -28,7 +28,7 @@ MAPPED = {
 @pytest.fixture
 def api(start, tmp_path, bundles):
     (tmp_path / "keys").write_text("shop-key")
-    routes = [{"models": ["spam", "labels"], "certain_spam": 0.5}]
+    routes = [{"models": ["spam", "labels"]}]
     return start(routes=routes, keys_file=tmp_path / "keys", max_posts=4, **MAPPED)
 
 
@@ -47,7 +47,7 @@ def test_openais_client_reads_every_category(api):
     assert set(CATEGORIES) == {field.alias or name for name, field in Categories.model_fields.items()}
     assert [result.flagged for result in results] == [verdict["action"] != "allow" for verdict in expected]
     assert {result.flagged for result in results} == {False, True}
-    for result, verdict in zip(results[:3], expected, strict=False):
+    for result, verdict in zip(results, expected, strict=True):
         labels, scores = verdict["results"]["labels"]["labels"], verdict["results"]["labels"]["scores"]
         assert result.categories.hate == ("sports" in labels)
         assert result.categories.hate_threatening == ({"sports", "food"} <= set(labels))
@@ -56,7 +56,6 @@ def test_openais_client_reads_every_category(api):
         assert (result.category_applied_input_types.hate, result.category_applied_input_types.illicit) == (["text"], [])
         assert result.textsift == verdict
     assert [result.categories.hate_threatening for result in results[1:3]] == [False, True]
-    assert "labels" in results[3].textsift["results"] and "labels" not in expected[3]["results"]
     assert lone.results[0].category_scores == results[2].category_scores
     assert expected[0]["results"]["labels"]["model"] in lone.model
     assert [part.textsift for part in parts.results] == verdicts(api, f"{SPORTS}\npasta oven")

@@ -151,7 +151,6 @@ class Route(Section):
     copy_fields: list[str] = []
     also: list[Output] = []
     explain: bool = False
-    certain_spam: Share | None = None
     halt_above: Share | None = None
 
     @cached_property
@@ -299,7 +298,7 @@ class Settings(BaseSettings):
     def api_route(self) -> Route:
         """How a post that comes over HTTP is judged: as on `api.route`, but with its text at `text`."""
         named = [route for route in self.routes if self.api.route in (None, route.input)]
-        judging = {"models", "models_field", "markup", "certain_spam"}
+        judging = {"models", "models_field", "markup"}
         return Route(**named[0].model_dump(include=judging)) if len(named) == 1 else Route()
 
     @property

@@ -93,7 +93,7 @@ def _about_deployment(deployment: Deployment, entries: Sequence[Threshold]) -> I
             "decide nothing. Give --config, to fit all of its models together."
         )
     for route in settings.routes:
-        if route.certain_spam is not None or (route.models and {e.model for e in entries} - set(route.models)):
+        if route.models and {e.model for e in entries} - set(route.models):
             yield (
                 f"Every model read every post here, but the route for {route.input} skips some, so its shares will "
                 "differ."

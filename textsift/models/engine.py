@@ -33,7 +33,6 @@ class Request:
     text: str
     models: Collection[str]
     explain: bool = False
-    certain_spam: float | None = None  # a spam score from which the other models are skipped
 
 
 @dataclass
@@ -76,7 +75,6 @@ class Engine:
         self.bundles = dict(bundles)
         self.cache = cache
         self._usage = Usage()
-        self._filters = [name for name, bundle in self.bundles.items() if KINDS[bundle.model.kind].is_filter]
 
     def take_usage(self) -> Usage:
         """Since the last call."""
@@ -94,8 +92,8 @@ class Engine:
         items = self._normalise(requests)
         uncached = self._look_up(items)
         encoded = self._encode(uncached)
-        predicted = self._predict(encoded)
-        self._explain(predicted)
+        self._predict(encoded)
+        self._explain(encoded)
         return self._classifications(items)
 
     def _normalise(self, requests: Sequence[Request]) -> list[_Item]:
@@ -128,8 +126,8 @@ class Engine:
     def _look_up(self, items: Sequence[_Item]) -> dict[str, list[_Item]]:
         """Takes what the cache has. Returns, for each model, the items that it has yet to answer."""
         uncached: dict[str, list[_Item]] = {}
-        for name in dict.fromkeys([*self._filters, *self.bundles]):  # the filters first, as they may spare the rest
-            wanting = list(compress(items, self._wanted(items, name)))
+        for name in self.bundles:
+            wanting = [item for item in items if name in item.request.models]
             if self.cache:
                 asking = [item for item in wanting if item.digests]
                 found = self.cache.answers.get_all(self._keys(name, asking))
@@ -148,28 +146,15 @@ class Engine:
         texts = {name: [item.normalised(versions[name]) for item in items] for name, items in uncached.items()}
         return {name: (uncached[name], batch) for name, batch in self.batches(texts).items()}
 
-    def _predict(self, encoded: _Work) -> _Work:
-        """Returns what each model answered. Under `certain_spam` the filters go first, and the rest may get less."""
-        sparing = any(item.request.certain_spam is not None for items, _ in encoded.values() for item in items)
-        first = [name for name in encoded if sparing and name in self._filters]
-        predicted: _Work = {}
-        for names in (first, [name for name in encoded if name not in first]):
-            batches = {}
-            for name in names:
-                items, batch = encoded[name]
-                if rows := list(compress(range(len(items)), self._wanted(items, name))):
-                    batches[name] = batch.take(rows)
-                    predicted[name] = [items[row] for row in rows], batches[name]
-            for name, prediction in self._predictions(batches).items():
-                items = predicted[name][0]
-                for item, answer in zip(items, self._answers(name, prediction), strict=True):
-                    item.answers[name] = answer
-                if self.cache:
-                    kept = [item for item in items if item.digests]
-                    self.cache.answers.put_all(
-                        zip(self._keys(name, kept), [i.answers[name] for i in kept], strict=True)
-                    )
-        return predicted
+    def _predict(self, encoded: _Work) -> None:
+        """Gives the items each model's answers, and the cache too."""
+        for name, prediction in self._predictions({name: batch for name, (_, batch) in encoded.items()}).items():
+            items = encoded[name][0]
+            for item, answer in zip(items, self._answers(name, prediction), strict=True):
+                item.answers[name] = answer
+            if self.cache:
+                kept = [item for item in items if item.digests]
+                self.cache.answers.put_all(zip(self._keys(name, kept), [i.answers[name] for i in kept], strict=True))
 
     def _explain(self, predicted: _Work) -> None:
         """Adds reasons to the results of the requests that ask for them."""
@@ -190,7 +175,9 @@ class Engine:
     def _classifications(self, items: Sequence[_Item]) -> list[Classification]:
         every = [Classification(len(item.text) < len(item.request.text), {}, {}) for item in items]
         for name, bundle in self.bundles.items():
-            for item, found in compress(zip(items, every, strict=True), self._wanted(items, name)):
+            for item, found in zip(items, every, strict=True):
+                if name not in item.request.models:
+                    continue
                 result, scores = item.answers[name]
                 found.results[name], found.scores[name] = result, result["scores"]
                 if scores is not None:
@@ -201,18 +188,6 @@ class Engine:
     def _keys(self, name: str, items: Sequence[_Item]) -> list[Key]:
         version, text_version = self.bundles[name].version, self.bundles[name].model.text_version
         return [(name, version, item.digests[text_version]) for item in items]
-
-    def _wanted(self, items: Sequence[_Item], name: str) -> list[bool]:
-        """For each item, whether its request names the model, and no filter has found it certain spam so far."""
-        is_filter = name in self._filters
-        return [
-            name in item.request.models and (item.request.certain_spam is None or is_filter or not self._is_spam(item))
-            for item in items
-        ]
-
-    def _is_spam(self, item: _Item) -> bool:
-        scores = (item.answers[name][0]["scores"].get("spam", 0) for name in self._filters if name in item.answers)
-        return (least := item.request.certain_spam) is not None and any(score >= least for score in scores)
 
     def warm_up(self) -> None:
         """Runs every model once, past the cache. Raises if they cannot work."""

@@ -26,7 +26,6 @@ class ModelKind:
     multi_label: bool = False  # whether a text can have any number of its labels, or has just one
     finds_harm: bool = True  # whether it is a mistake to serve it with no thresholds
     open_labels: bool = False  # whether a threshold may name a label that it has yet to learn
-    is_filter: bool = False  # whether its score for `spam` can spare the other models, under `certain_spam`
 
     @property
     def adds_labels(self) -> bool:
@@ -44,7 +43,7 @@ class ModelKind:
 _CORRECTIONS = "textsift.models.corrections.learner:CorrectionLearner"
 
 KINDS = {
-    "spam": ModelKind("textsift.models.spam.model:SpamModel", _CORRECTIONS, takes_corrections=True, is_filter=True),
+    "spam": ModelKind("textsift.models.spam.model:SpamModel", _CORRECTIONS, takes_corrections=True),
     "labels": ModelKind(
         "textsift.models.labels.model:LabelsModel", _CORRECTIONS, takes_corrections=True, multi_label=True
     ),

@@ -65,16 +65,9 @@ class CallProcessor:
             raise refusal(rejection, place) from None
 
     async def judge(
-        self,
-        served: Served,
-        posts: Sequence[Post],
-        place: str | None = None,
-        explain: bool = False,
-        every_model: bool = False,
+        self, served: Served, posts: Sequence[Post], place: str | None = None, explain: bool = False
     ) -> list[Judged]:
-        """`every_model` sets the route's `certain_spam` aside, for a caller that is owed each score."""
-        least = None if every_model else self._route.certain_spam
-        classifications = await self.classify(served, [Request(p.text, p.models, explain, least) for p in posts], place)
+        classifications = await self.classify(served, [Request(p.text, p.models, explain) for p in posts], place)
         return self.decide(served, posts, classifications)
 
     async def classify(

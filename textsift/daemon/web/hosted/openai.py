@@ -59,7 +59,7 @@ def moderations_endpoint(processor: CallProcessor, settings: ApiSettings) -> End
         fields, served = json_object(body_text(await request.body())), processor.served
         require_at_most(settings.max_posts, fields.get("input"), "input")
         posts = [processor.read(served, {"text": text}, n) for n, text in enumerate(_texts(fields.get("input")), 1)]
-        judged = await processor.judge(served, posts, "input", every_model=True)
+        judged = await processor.judge(served, posts, "input")
         manifests = processor.manifests(served)
         formulas = mapping.formulas(manifests)
         versions = ",".join(f"{name}={served.engine.bundles[name].version}" for name in manifests)
