@@ -52,7 +52,7 @@ def judged(registry, values, **route):
 
 
 def among_good(registry, value):
-    before, outcome, after = judged(registry, [GOOD, value, GOOD])
+    before, outcome, after = judged(registry, [GOOD, value, GOOD], models_field="models")
     assert before.verdict.results["topic"]["labels"] == after.verdict.results["topic"]["labels"] == ["sports"]
     assert all(message.size <= LIMIT for message in outcome.messages)
     return outcome
@@ -123,9 +123,8 @@ POSTS = st.fixed_dictionaries(
 )
 def test_any_bytes_end_as_a_verdict_or_a_dead_letter(registry, values, format, explain):
     good = b"\0\0\0\0\1" * (format == "registry-json") + GOOD
-    outcomes = judged(
-        registry, [*values, good], format=format, explain=explain, copy_text=True, copy_fields=["id", "x"]
-    )
+    route = {"copy_text": True, "copy_fields": ["id", "x"], "models_field": "models"}
+    outcomes = judged(registry, [*values, good], format=format, explain=explain, **route)
     assert outcomes[-1].verdict
     for outcome in outcomes:
         (message,) = outcome.messages
@@ -145,7 +144,7 @@ def test_outputs_take_verdicts_by_action_or_by_model_and_copy_from_the_post(regi
     spam = {"text": "claim free cash prize", "by": {"name": "丽"}, "models": ["spam"]}
     blocked, allowed = (
         {message.topic: json.loads(message.value) for message in outcome.messages}
-        for outcome in judged(registry, [json.dumps(spam).encode(), GOOD], also=also)
+        for outcome in judged(registry, [json.dumps(spam).encode(), GOOD], also=also, models_field="models")
     )
     assert (list(blocked), list(allowed)) == (["verdicts", "mods"], ["verdicts", "topics"])
     assert blocked["mods"] == blocked["verdicts"] | {"text": spam["text"], "post": {"by.name": "丽", "absent": None}}

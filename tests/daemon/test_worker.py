@@ -55,6 +55,7 @@ def test_routes_have_their_own_formats_fields_and_models(site):
         {"input": nested, "output": site.verdicts, "text_field": "commit.record.text", "id_field": "commit.cid"},
         {"input": plain, "output": other, "format": "text", "models": ["spam"], "explain": True},
     ]
+    routes[0]["models_field"] = "models"
     site.thread(routes=routes).ready()
     post = {"commit": {"cid": "c1", "record": {"text": "the coach saw that goal"}}, "models": ["topic"]}
     site.broker.send(nested, [post])

@@ -35,8 +35,8 @@ def test_a_missing_text_is_skipped_on_request_and_a_wrong_one_never():
 
 def test_the_route_says_where_a_post_may_choose_its_models():
     fields = {"text": "a", "models": [{"make": "Fiat"}], "meta": {"run": ["topic"]}}
-    assert outcome(fields) == ("Rejected", "invalid_models")
-    assert outcome(fields, models_field="").models == ["spam", "topic"]
+    assert outcome(fields, models_field="models") == ("Rejected", "invalid_models")
+    assert outcome(fields).models == outcome({"text": "a", "models": ["topic"]}).models == ["spam", "topic"]
     assert outcome(fields, models_field="meta.run").models == ["topic"]
 
 

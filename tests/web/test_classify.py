@@ -36,9 +36,10 @@ def test_posts_get_the_verdicts_of_the_classifier(start, bundles):
     assert verdicts[0]["action"] != "allow" and verdicts[-1]["truncated"]
 
 
-def test_an_id_comes_back_with_every_digit_and_a_post_can_choose_its_models(start):
+def test_an_id_comes_back_with_every_digit_and_a_route_can_let_a_post_choose_its_models(start):
     body = b'{"posts": [{"id": 1700000000.123456789, "text": "goal", "models": ["topic"]}]}'
-    response = start().client.post("/v1/classify", content=body)
+    assert len(start().client.post("/v1/classify", content=body).json()["verdicts"][0]["results"]) == 3
+    response = start(routes=[{"models_field": "models"}]).client.post("/v1/classify", content=body)
     assert b'"id":1700000000.123456789,' in response.content
     assert list(response.json()["verdicts"][0]["results"]) == ["topic"]
 
@@ -73,7 +74,7 @@ def test_rules_apply_on_every_route(start, registry):
 
 
 def test_a_wrong_request_is_told_what_and_where(start):
-    client = start(max_posts=3).client
+    client = start(max_posts=3, routes=[{"models_field": "models"}]).client
     for body, code, where in [
         (b"", "invalid_json", "not JSON"),
         (b'{"posts": [{"text": "\xff"}]}', "invalid_utf8", "byte 21"),

@@ -144,7 +144,7 @@ class Route(Section):
     only: dict[str, Annotated[list[Value], Field(min_length=1)]] = {}
     missing_text: Literal["dead_letter", "skip"] = "dead_letter"
     id_field: str = "id"
-    models_field: str = "models"
+    models_field: str = ""  # a post cannot choose
     models: list[str] = []  # all of them
     output: Topic = "verdicts"
     copy_text: bool = False

@@ -21,7 +21,7 @@ REASONS = {
     "missing_text": "The text field is absent or null, or in feedback blank.",
     "invalid_text": "The text is not a string.",
     "invalid_id": "The id is neither a string nor a number.",
-    "invalid_models": "`models` is not a list of strings.",
+    "invalid_models": "The route's `models_field` is not a list of strings.",
     "unknown_model": "A model is named that the route, or for feedback the worker, does not have.",
     "model_cannot_learn": "Feedback names a spam or label model, and `learning.corrections` is off.",
     "invalid_label": "Feedback has no label, an unprintable one, one over 100 characters, or one a spam model lacks.",

@@ -21,7 +21,10 @@ _PLAIN_IDS = (str, int, type(None))  # valid whatever their value
 
 
 class PostMessage(Message, title="Post"):
-    """A post, with a route's default `text_field` and `id_field`. Other fields are ignored."""
+    """A post, with a route's default `text_field` and `id_field`. Other fields are ignored.
+
+    So is `models`, unless the route's `models_field` names it.
+    """
 
     text: str = Field(description="a string")
     id: Id = None
