@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,7 +10,7 @@ from textsift.config.loading import load_settings
 from textsift.config.settings import RuleSettings
 from textsift.decision.policy import Policy
 from textsift.decision.rules.rule import Rule
-from textsift.decision.thresholds import Threshold
+from textsift.decision.thresholds import Threshold, thresholds_for
 from textsift.errors import UsageError
 from textsift.evaluation.entries import as_toml, starting_entries
 from textsift.evaluation.proposal import propose
@@ -92,3 +94,15 @@ def test_a_model_with_one_label_a_post_must_say_which_is_harmless():
         starting_entries(stale, manifests, False)
     assert starting_entries(stale, manifests, False, exclude=["fine"])[0][0].excepted == ("fine",)
     assert starting_entries(stale, manifests, False, include=["rude"])[0] == [Threshold("spam", "rude", 0.5)]
+
+
+@pytest.mark.parametrize("options", [{}, {"exclude": ["a"]}, {"keep": ["a", "b"]}], ids=str)
+@pytest.mark.parametrize("own", [[{"label": "a", "review": 0.3}, {"label": "b", "review": 0.5}], None])
+def test_a_label_that_feedback_teaches_keeps_its_threshold(own, options):
+    policy = own and [SimpleNamespace(model_dump=entry.copy) for entry in own]
+    manifests = {"labels": Manifest.model_construct(kind="labels", labels=["a", "b"], policy=policy)}
+    entries, kept = starting_entries(thresholds_for(None, manifests), manifests, False, **options)
+    (taught,) = [entry for entry in entries if entry.covers("doxxing")]
+    assert taught.review == 0.5 and (taught in kept) == bool(own or "keep" in options)
+    with pytest.raises(UsageError, match="leaves no label"):
+        starting_entries(thresholds_for(None, manifests), manifests, False, exclude=["a", "b"])

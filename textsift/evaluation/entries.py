@@ -52,26 +52,32 @@ def starting_entries(
     for model, label in included:
         if not any(entry.model == model and entry.covers(label) for entry in entries):
             entries.append(Threshold(model, label, review=_START))
-    idle = [model for model in manifests if all(entry.model != model for entry in entries)]
+    idle = [model for model in manifests if not any(e.model == model and _decides(e, manifests) for e in entries)]
     finders = [model for model in idle if KINDS[manifests[model].kind].finds_harm]
-    if not configured or not entries:
-        for model in finders if finders or entries else idle:
+    if not configured or len(idle) == len(manifests):
+        for model in finders if finders or len(idle) < len(manifests) else idle:
             entries.append(_for_all_labels(model, manifests[model], any(model == other for other, _ in excluded)))
     for model, label in excluded:
         entries = _without(entries, model, label)
-    # A label that only feedback has taught has no scores here.
-    kept = {entry for entry in entries if not any(map(entry.covers, manifests[entry.model].labels))}
+    kept: set[Threshold] = set()
     for model, label in _named(keep, manifests, "--keep"):
         own = [replace(e, label=label, excepted=()) for e in entries if e.model == model and e.covers(label)]
         if not own:
             raise UsageError(f"--keep: {model}/{label} has no threshold to keep")
         entries, kept = _without(entries, model, label) + own, kept | set(own)
-    if not (entries := [entry for entry in entries if _applies(entry, manifests)]):
+    entries = [entry for entry in entries if _applies(entry, manifests)]
+    if not any(_decides(entry, manifests) for entry in entries):
         raise UsageError("--except leaves no label that could send a post to review")
-    return entries, kept
+    # A label that only feedback has taught has no scores here.
+    return entries, kept | {entry for entry in entries if not any(map(entry.covers, manifests[entry.model].labels))}
 
 
 def _applies(entry: Threshold, manifests: Manifests) -> bool:
+    """Whether it covers a label that its model has, or that feedback may teach it."""
+    return _decides(entry, manifests) or (entry.label == "*" and KINDS[manifests[entry.model].kind].adds_labels)
+
+
+def _decides(entry: Threshold, manifests: Manifests) -> bool:
     manifest = manifests[entry.model]
     return KINDS[manifest.kind].open_labels or any(map(entry.covers, manifest.labels))
 

@@ -85,7 +85,7 @@ def _about_deployment(deployment: Deployment, entries: Sequence[Threshold]) -> I
     for model, manifest in deployment.manifests.items():
         own = [entry for entry in entries if entry.model == model]
         idle = [label for label in manifest.labels if label != "ham" and not any(e.covers(label) for e in own)]
-        if KINDS[manifest.kind].finds_harm and not own:
+        if KINDS[manifest.kind].finds_harm and not any(any(map(e.covers, manifest.labels)) for e in own):
             yield f"The model {model} decides nothing. --include {model}/{idle[0]} gives a label a threshold."
     if left_out := [model for model in settings.models if model not in deployment.sources]:
         yield (
