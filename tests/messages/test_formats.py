@@ -18,7 +18,8 @@ from textsift.config.settings import RegistrySettings, Route
 from textsift.messages.dead_letters import Rejected, TryLater
 from textsift.messages.formats import schema_cache
 from textsift.messages.formats.decoders import decoders_for
-from textsift.messages.formats.registry_client import RegistryAway, RegistryClient
+from textsift.messages.formats.protobuf import ProtobufReader
+from textsift.messages.formats.registry_client import RegistryAway, RegistryClient, Schema
 from textsift.messages.posts import read_post
 from textsift.messages.records import Partition, Record
 from textsift.messages.verdicts import Verdict, verdict_records
@@ -185,3 +186,10 @@ def test_tls_and_basic_authentication(tmp_path):
             client = RegistryClient(RegistrySettings(url=server.url, **good | wrong))
             with client, pytest.raises(RegistryAway, match=cause):
                 client.check()
+
+
+@pytest.mark.parametrize("name", ["DESCRIPTOR", "HasField", "ListFields", "__class__"])
+def test_a_protobuf_field_may_have_the_name_of_a_python_attribute(name):
+    text = f'syntax = "proto3"; message P {{ string {name} = 1; optional P inner = 2; }}'
+    read = ProtobufReader(Schema("PROTOBUF", text, {}))
+    assert read(b"\0\n\2hi\x12\0") == {name: "hi", "inner": {name: ""}}

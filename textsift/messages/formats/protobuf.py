@@ -60,10 +60,12 @@ def _message_indexes(payload: bytes) -> tuple[tuple[int, ...], int]:
 def _fields(message: Any, counter: Iterator[int]) -> dict[str, Any]:
     """`MessageToDict` would make strings of 64-bit ids, and fails on an `Any` of a type that the schema lacks."""
     fields: dict[str, Any] = {}
-    for field in message.DESCRIPTOR.fields:
-        if field.has_presence and not field.has_default_value and not message.HasField(field.name):
+    # Through the class, since on the message a field's name hides an attribute's.
+    given = dict(type(message).ListFields(message))
+    for field in type(message).DESCRIPTOR.fields:
+        if field.has_presence and not field.has_default_value and field not in given:
             continue
-        value = getattr(message, field.name)
+        value = given.get(field, () if field.is_repeated else field.default_value)
         if field.message_type and field.message_type.GetOptions().map_entry:
             entry = field.message_type.fields_by_name["value"]
             fields[field.name] = {str(key): _value(entry, value[key], counter) for key in sorted(value)}
