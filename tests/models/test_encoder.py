@@ -1,6 +1,7 @@
 import copy
 import shutil
 
+import httpx
 import pytest
 import torch
 import torch.nn.functional as F
@@ -175,3 +176,21 @@ def test_overwriting_a_folders_weights_does_not_reach_an_encoder_in_use(tmp_path
     with file.open("r+b") as weights:
         weights.write(bytes(file.stat().st_size))
     assert torch.equal(loaded.words.weight, before)
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [
+        (httpx.RemoteProtocolError("peer closed connection\nmore"), "peer closed connection"),
+        (httpx.ReadTimeout(""), "ReadTimeout"),
+        (RuntimeError("CAS service error."), "CAS service error"),
+        (OSError(28, "No space left on device"), "No space left on device"),
+    ],
+)
+def test_a_failed_download_says_what_failed_and_what_to_do(monkeypatch, error, cause):
+    def download(name, file, revision, local_files_only):
+        raise FileNotFoundError(file) if local_files_only else error
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    with pytest.raises(UsageError, match=f"cannot download the encoder {DEFAULT_NAME}: .*{cause}\\. .*--encoder"):
+        pretrained.read_pretrained(DEFAULT_NAME, 2)

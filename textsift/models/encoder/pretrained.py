@@ -55,12 +55,27 @@ def read_pretrained(source: str, layers: int | None) -> tuple[Bert, Tokenizer]:
         except OSError:
             if Path(source).is_dir():
                 raise
-            return _read(source, layers, local_files_only=False)
+            return _downloaded(source, layers)
     except (OSError, ValueError, KeyError, SafetensorError) as error:
-        cause = str(error).strip().splitlines()[0]
         raise UsageError(
-            f"cannot load the encoder {source}: {cause} Give --encoder a folder that holds the model."
+            f"cannot load the encoder {source}: {_cause(error)}. Give --encoder a folder that holds the model."
         ) from error
+
+
+def _downloaded(source: str, layers: int | None) -> tuple[Bert, Tokenizer]:
+    try:
+        return _read(source, layers, local_files_only=False)
+    except UsageError:
+        raise
+    except Exception as error:  # the hub's client lets through the errors of each library that it transfers with
+        raise UsageError(
+            f"cannot download the encoder {source}: {_cause(error)}. Check its name, the network and the free disk "
+            "space, and try again; or give --encoder a folder that holds the model."
+        ) from error
+
+
+def _cause(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 
 
 def _read(source: str, layers: int | None, local_files_only: bool) -> tuple[Bert, Tokenizer]:
