@@ -13,13 +13,20 @@ from typing import NoReturn
 
 from textsift.errors import TextsiftError
 
-_UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Controls, line separators, what changes the direction of writing, and half a surrogate pair.
+_UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _STYLES = {"review": "yellow", "block": "bold red"}
 
 
 def printable(text: str) -> str:
     """On one line, and with nothing that could steer the terminal."""
     return _UNPRINTABLE.sub(lambda match: " " if match[0].isspace() else ascii(match[0])[1:-1], text)
+
+
+def print_json(line: bytes) -> None:
+    """Prints one line of JSON with the same value, and with an escape for whatever could steer the terminal."""
+    escaped = _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", line.decode())
+    sys.stdout.buffer.write(f"{escaped}\n".encode())
 
 
 def percent(share: float) -> str:
@@ -31,8 +38,15 @@ def percent(share: float) -> str:
     return f"{share:.{0 if share in (0, 1) else 1 if abs(share) >= 0.1 else 2}%}"
 
 
+class _TextFormatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
+
+
 def start_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    handler = logging.StreamHandler()
+    handler.setFormatter(_TextFormatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger("textsift").setLevel(logging.INFO)
     # kafka-python logs every retry, and below that level whole records. We report what comes of it.
     logging.getLogger("kafka").setLevel(logging.WARNING)
@@ -84,7 +98,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], stder
 
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in headings:
-        table.add_column(heading, overflow="fold")
+        table.add_column(Text(printable(heading)), overflow="fold")
     for row in rows:
         cells = (f"{cell:.3f}" if isinstance(cell, float) else printable(str(cell)) for cell in row)
         table.add_row(*(Text(cell, style=_STYLES.get(cell, "")) for cell in cells))

@@ -1,4 +1,3 @@
-import sys
 from collections import Counter, deque
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +7,7 @@ from typer import Option
 
 from textsift.cli.options import Bootstrap, Config
 from textsift.errors import TextsiftError, UsageError
-from textsift.terminal import print_table
+from textsift.terminal import print_json, print_table, printable
 
 if TYPE_CHECKING:
     from textsift.admin.dead_letters import DeadLetters, Letter
@@ -54,7 +53,7 @@ def list_(
         if as_json:
             notes = {name: letter.note(name) for name in ("source", "reason", "detail")}
             content = {"key": _shown(letter.record.key), "value": _shown(letter.record.value)}
-            sys.stdout.buffer.write(to_json(notes | {"shortened": bool(letter.note("shortened"))} | content) + b"\n")
+            print_json(to_json(notes | {"shortened": bool(letter.note("shortened"))} | content))
     if not as_json:
         rows = [
             (x.note("source"), x.note("reason"), x.note("detail"), _shown((x.record.value or b"")[:80])) for x in last
@@ -75,6 +74,6 @@ def replay(
     """Send the originals back to the topics that they came from."""
     sent, unsent = _open(config, bootstrap, reason, topic).replay(again, dry_run)
     places = ", ".join(f"{count} to {name}" for name, count in sent.items()) or "nothing"
-    print(f"{'would send' if dry_run else 'sent'} {places}")
+    print(printable(f"{'would send' if dry_run else 'sent'} {places}"))
     if unsent:
         raise TextsiftError(f"{unsent} could not be sent: their originals are gone, or their topic refuses them")

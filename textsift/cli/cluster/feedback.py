@@ -12,7 +12,7 @@ from typer import Argument, Option
 from textsift.cli.options import Bootstrap, Config, EncoderFolder, with_layout
 from textsift.data.layout import Layout
 from textsift.errors import TextsiftError, UsageError
-from textsift.terminal import print_table, printable
+from textsift.terminal import print_json, print_table, printable
 
 if TYPE_CHECKING:
     from textsift.admin.feedback import FeedbackAdmin
@@ -157,7 +157,8 @@ def list_pieces(
     chosen = (p for p in admin.history() if model in (None, p.model) and outcome in (None, p.outcome))
     pieces = deque(chosen, last) if last else chosen
     if as_json:
-        sys.stdout.buffer.writelines(to_json(piece.described()) + b"\n" for piece in pieces)
+        for piece in pieces:
+            print_json(to_json(piece.described()))
     elif rows := list(map(_cells, pieces)):
         print_table(["id", "time", "model", "outcome", "labels", "text"], rows)
     else:
@@ -209,7 +210,7 @@ def status(
             name: {"version": s.version, "lag": lags[name]} | s.progress.model_dump(exclude=hidden)
             for name, s in statuses.items()
         }
-        sys.stdout.buffer.write(to_json(report) + b"\n")
+        print_json(to_json(report))
         return
     if not statuses:
         print("no worker has been the learner yet")

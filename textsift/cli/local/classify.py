@@ -9,6 +9,7 @@ from typer import Argument, Option
 from textsift.cli.options import Config, Device, EncoderFolder, Models, pairs, with_text_layout
 from textsift.data.layout import Layout
 from textsift.errors import UsageError
+from textsift.terminal import print_json
 
 
 class Markup(StrEnum):
@@ -58,6 +59,6 @@ def classify(
     else:
         outcomes = classifier.verdicts(starmap(post, rows), explain=explain)
     for outcome in outcomes:
-        sys.stdout.buffer.write(to_json(outcome) + b"\n")
+        print_json(to_json(outcome))
     sys.stdout.buffer.flush()
     rows.raise_faults()

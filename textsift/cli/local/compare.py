@@ -1,4 +1,3 @@
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,7 +6,7 @@ from typer import Argument, Option
 
 from textsift.cli.options import Device, EncoderFolder, Markup, MarkupKind, with_layout
 from textsift.data.layout import Layout
-from textsift.terminal import percent, print_table, printable
+from textsift.terminal import percent, print_json, print_table, printable
 
 
 @with_layout
@@ -34,7 +33,7 @@ def compare(
     first, second = comparison.sides(deployments, sample, device, encoder)
     found = {"a": a, "b": b} | comparison.compare(first, second, show)
     if as_json:
-        sys.stdout.buffer.write(to_json(found) + b"\n")
+        print_json(to_json(found))
     else:
         _show(found)
 

@@ -1,4 +1,3 @@
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,7 +7,7 @@ from typer import Argument, Option
 from textsift.cli.options import Cache, Device, EncoderFolder, with_layout
 from textsift.data.layout import Layout
 from textsift.errors import UsageError
-from textsift.terminal import print_table
+from textsift.terminal import print_json, print_table
 
 _MISTAKES = 10
 
@@ -61,7 +60,7 @@ def evaluate(
         report.write_text(html, "utf-8", "replace")
     if as_json:
         scores["curves"] = {label: curve.as_json() for label, curve in curves_of(labels, examples, prediction).items()}
-        sys.stdout.buffer.write(to_json(scores) + b"\n")
+        print_json(to_json(scores))
     else:
         show_scores(scores)
 

@@ -1,11 +1,10 @@
-import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from textsift.cli.local.evaluate import show_scores
-from textsift.terminal import printable
+from textsift.terminal import print_json, printable
 
 if TYPE_CHECKING:
     from textsift.models.manifest import EncoderEntry
@@ -23,7 +22,7 @@ def inspect(
     manifest, digest = read_manifest(folder)
     check_files(folder, manifest)
     if as_json:
-        sys.stdout.buffer.write(to_json({"digest": digest} | manifest.model_dump()) + b"\n")
+        print_json(to_json({"digest": digest} | manifest.model_dump()))
         return
     encoder, size = manifest.encoder, sum(bundle_file(folder, name).stat().st_size for name in manifest.files)
     lines = {
