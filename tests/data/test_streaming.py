@@ -159,3 +159,30 @@ def test_an_array_reads_the_same_wherever_its_pieces_end(folder, posts, size, in
 def test_a_broken_array_is_refused_with_its_line(piped, content, message):
     with pytest.raises(UsageError, match=message):
         piped(content)
+
+
+@pytest.mark.parametrize(
+    ("start", "line"),
+    [
+        ("", 1),
+        ("id,text\n1,hi\n2,", 3),
+        ("id\ttext\n1\t", 2),
+        ("__label__a ", 1),
+        ('{"text": "', 1),
+        ('{"text": "hi", "tags": []}\n{"text": "', 2),
+        ('[{"text": "', 1),
+        ('{\n  "text": "', 2),
+    ],
+)
+def test_a_line_past_the_limit_is_refused_with_its_rest_unread(monkeypatch, start, line):
+    monkeypatch.setattr(text, "LONGEST_LINE", 200_000)
+    monkeypatch.setattr(json_objects, "LONGEST_LINE", 200_000)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(source := io.BytesIO(start.encode() + b"a" * 2_000_000)))
+    with pytest.raises(UsageError, match=f"line {line}: .*over 200,000 characters"):
+        list(stream_rows(None, Layout()))
+    assert source.tell() < 600_000
+
+
+def test_one_line_that_wraps_all_the_rows_may_be_longer(monkeypatch, piped):
+    monkeypatch.setattr(text, "LONGEST_LINE", 200_000)
+    assert texts(piped(json.dumps({"data": [{"text": "a" * 100}] * 3000}))) == ["a" * 100] * 3000

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import Any
 
 from textsift.data.layout import Layout
-from textsift.data.readers.text import TextFile
+from textsift.data.readers.text import LONGEST_LINE, TextFile
 from textsift.data.rows import BadRow, Record, loose_fields_at
 from textsift.errors import UsageError
 from textsift.messages.json_text import from_json, parse_float, type_name
@@ -20,7 +20,7 @@ _SPACE = re.compile(r"[\s\ufeff]*")
 _ARRAY = re.compile(r"\s*\[\s*([{\]]|$)")
 _ROW_KEYS = ("data", "rows", "items", "records", "results", "examples")
 _LEAST_READ = 65_536  # characters
-_LARGEST_VALUE = 2**28  # characters
+_LARGEST_VALUE = 2**28  # characters, for the one object that wraps all of a file's rows
 
 
 def read_json(file: TextFile, layout: Layout, labelled: bool) -> Iterator[Record | BadRow]:
@@ -37,7 +37,8 @@ def _record(place: str, value: Any) -> Record | BadRow:
 
 
 def _json_lines(file: TextFile) -> Iterator[Record | BadRow]:
-    for number, line in enumerate(file.lines(), 1):
+    may_wrap_rows = "[" in file.head or file.head.count("{") > 1
+    for number, line in enumerate(file.lines(_LARGEST_VALUE if may_wrap_rows else 0), 1):
         if line := line.removeprefix("\ufeff").strip():
             try:
                 yield _record(file.place(number), from_json(line))
@@ -90,8 +91,12 @@ class _Scanner:
                 value, end = _DECODER.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:
                 # Only a fault in an open string, or in the last few characters, can be cured by reading on.
-                cut = error.msg.startswith("Unterminated") or len(self._text) - error.pos < 16
-                if not (cut and len(self._text) < _LARGEST_VALUE and self._read_more()):
+                in_string, rest = error.msg.startswith("Unterminated"), len(self._text) - error.pos
+                if in_string and rest > LONGEST_LINE:
+                    raise self._file.too_long(self._line_at(error.pos), "a string", LONGEST_LINE) from None
+                if (cut := in_string or rest < 16) and len(self._text) - self._at > _LARGEST_VALUE:
+                    raise self._file.too_long(self.line, "the JSON value", _LARGEST_VALUE) from None
+                if not (cut and self._read_more()):
                     raise self._fault(error.msg, error.pos) from error
             except (ValueError, RecursionError) as error:
                 raise self._fault(str(error), self._at) from error
@@ -113,9 +118,11 @@ class _Scanner:
             self._text, self._at = self._text[self._at :] + "".join(more), 0
         return bool(more)
 
+    def _line_at(self, position: int) -> int:
+        return self.line + self._text.count("\n", self._at, position)
+
     def _fault(self, cause: str, position: int) -> UsageError:
-        line = self.line + self._text.count("\n", self._at, position)
-        return UsageError(f"{self._file.place(line)}: not JSON ({cause})")
+        return UsageError(f"{self._file.place(self._line_at(position))}: not JSON ({cause})")
 
 
 def _unwrapped(only: Record, name: str, layout: Layout) -> Iterator[Record | BadRow]:

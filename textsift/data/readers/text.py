@@ -13,6 +13,8 @@ from typing import IO, Any
 
 from textsift.errors import UsageError
 
+LONGEST_LINE = 2**24  # characters
+
 _PIECE = 65_536  # characters
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -54,13 +56,18 @@ class TextFile:
         """The lines, with long ones in several pieces."""
         return chain(io.StringIO(self.head), self._rest)
 
-    def lines(self) -> Iterator[str]:
+    def lines(self, longest_first: int = 0) -> Iterator[str]:
+        """Refuses a line as soon as it is past `LONGEST_LINE`. The first line may have a limit of its own."""
         held: list[str] = []
+        line, size, most = 1, 0, longest_first or LONGEST_LINE
         for piece in self.pieces():
             held.append(piece)
+            if (size := size + len(piece)) - piece.endswith("\n") > most:
+                raise self.too_long(line, "the line", most)
             if piece.endswith("\n"):
                 yield "".join(held)
                 held.clear()
+                line, size, most = line + 1, 0, LONGEST_LINE
         if held:
             yield "".join(held)
 
@@ -73,6 +80,11 @@ class TextFile:
 
     def place(self, line: int) -> str:
         return f"{self.name}, line {line}"
+
+    def too_long(self, line: int, what: str, most: int) -> UsageError:
+        return UsageError(
+            f"{self.place(line)}: {what} has over {most:,} characters; write one row on each line, or take that one out"
+        )
 
     def _read(self) -> Iterator[str]:
         with opened(self.path) as file:
