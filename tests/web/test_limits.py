@@ -160,3 +160,31 @@ def test_a_full_queue_answers_429_in_each_shape_and_recovers(start, gate):
     assert ours.headers["retry-after"] == googles.headers["retry-after"] == "1"
     gate.set()
     assert answer(waiting).is_success and api.classify(SPORTS).is_success
+
+
+def batch(posts, text="goal " * 20):
+    return json.dumps({"posts": [{"text": text}] * posts}).encode()
+
+
+@pytest.mark.parametrize("keyed", [False, True], ids=["one address", "two keys"])
+def test_one_caller_with_large_batches_leaves_the_others_their_share(start, gate, keys, keyed):
+    api, shop = start(**keys if keyed else {}), b"Authorization: Bearer shop-key\r\n"
+    floods = [api.connect(request(batch(100), shop)) for _ in range(4)]
+    until(lambda: api.queue.load(LANE) >= 1)
+    assert refusal(answer(api.connect(request(batch(100), shop)))) == (429, "queue_full")
+    other = request(batch(12, "coach " * 16), b"Authorization: Bearer a+b/c=\r\n") if keyed else request(headers=shop)
+    waiting = api.connect(other)
+    until(lambda: api.queue.load(LANE) > 1, 10)
+    gate.set()
+    assert all(answer(connection).is_success for connection in (waiting, *floods))
+    # It ran right after the batch that was in work, and not behind the other three.
+    assert gate.batches[1][0] == ("coach " * 16 if keyed else "goal")
+
+
+def test_one_callers_large_bodies_leave_room_for_anothers(start, keys):
+    api, large = start(max_body_bytes=20_000, request_seconds=60, **keys), b'{"posts": []}'.ljust(20_000)
+    for _ in range(16):
+        api.connect(request(large, path=b"/v1/classify?key=shop-key")[:-1])
+    assert api.classify(SPORTS, params={"key": "shop-key"}).is_success
+    statuses = [api.client.post("/v1/classify", content=large, params={"key": k}) for k in ("shop-key", "a+b/c=")]
+    assert [response.status_code for response in statuses] == [429, 200]

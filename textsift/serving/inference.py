@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,6 +16,7 @@ from textsift.models.batch import Floats
 from textsift.models.engine import Engine, Request, Usage
 from textsift.models.results import Classification
 from textsift.serving.isolation import isolating
+from textsift.serving.shares import FairShares
 from textsift.serving.threads import threads_for
 
 _OVERHEAD = 20  # what a text counts for besides its characters
@@ -23,7 +24,7 @@ _GATHER_SHARE = 0.25  # of a batch's time, the most that is spent waiting for it
 
 
 class QueueFull(TextsiftError):
-    """The lane holds all that it may. Try again when some of it is done."""
+    """The lane holds all that it may, and this caller has its share. Try again when some of it is done."""
 
 
 @dataclass
@@ -32,6 +33,7 @@ class _Job:
     work: Callable[[Sequence[Any]], Sequence[Any]]  # gives an answer for each item
     slices: deque[tuple[Sequence[Any], int]]  # the items yet to run, at most a batch in each slice, with their size
     weight: int  # what it counts for against its lane's capacity
+    caller: Hashable
     answers: list[Any] = field(default_factory=list)
     future: Future[list[Any]] = field(default_factory=Future)
 
@@ -41,6 +43,7 @@ class InferenceQueue:
 
     Sizes are in characters. A lane's waiting jobs run as one batch, as far as they fit `batch_size`. A job that is
     larger runs one batch at a time, and goes to the back of its lane after each, so that it holds up nobody for long.
+    Where a lane's jobs name their callers, those take turns too, and each has a fair share of the lane's capacity.
     A text that breaks a model gets a `Rejected` in place of its answer. A future fails only if the device does, and
     cancelling one drops the work that has not begun.
 
@@ -56,24 +59,31 @@ class InferenceQueue:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """`capacity` bounds each lane, where a job counts for one batch at most. `report` gets the timings."""
-        self._batch_size, self._capacity, self._report, self._clock = batch_size, capacity, report, clock
+        self._batch_size, self._report, self._clock = batch_size, report, clock
         self._changed = threading.Condition()
         self._lanes: dict[str, deque[_Job]] = {}  # those with jobs, the next to have its turn first
-        self._loads: Counter[str] = Counter()  # by lane, the weight of the jobs that are not finished
+        # By lane, the weight of the jobs that are not finished.
+        self._shares: dict[str, FairShares] = defaultdict(lambda: FairShares(capacity))
         self._closed = False
         self.batches = 0  # that have been run
 
     def classify(
-        self, lane: str, engine: Engine, requests: Sequence[Request]
+        self, lane: str, engine: Engine, requests: Sequence[Request], caller: Hashable = None
     ) -> Future[list[Classification | Rejected]]:
-        return self._submit(lane, engine, engine.classify, requests, [request.text for request in requests])
+        return self._submit(lane, engine, engine.classify, requests, [request.text for request in requests], caller)
 
     def features(self, lane: str, engine: Engine, name: str, texts: Sequence[str]) -> Future[list[Floats | Rejected]]:
         return self._submit(lane, engine, lambda some: list(engine.features(name, some)), texts, texts)
 
     def load(self, lane: str) -> float:
-        """The share of the lane's capacity that is taken. From 1 on, it refuses every job."""
-        return self._loads[lane] / self._capacity
+        """The share of the lane's capacity that is taken. From 1 on, it refuses a caller that has its share."""
+        with self._changed:
+            return self._shares[lane].load
+
+    def full(self, lane: str, caller: Hashable) -> bool:
+        """Whether it would refuse even the smallest job of this caller."""
+        with self._changed:
+            return not self._shares[lane].admits(caller, _OVERHEAD)
 
     def _submit(
         self,
@@ -82,18 +92,19 @@ class InferenceQueue:
         work: Callable[[Sequence[Any]], Sequence[Any]],
         items: Sequence[Any],
         texts: Sequence[str],
+        caller: Hashable = None,
     ) -> Future[list[Any]]:
         slices = deque(_sliced(items, texts, self._batch_size))
-        job = _Job(engine, work, slices, min(sum(size for _, size in slices), self._batch_size))
+        job = _Job(engine, work, slices, min(sum(size for _, size in slices), self._batch_size), caller)
         if not items:
             job.future.set_result([])
             return job.future
         with self._changed:
             if self._closed:
                 raise TextsiftError("the worker is stopping")
-            if self.load(lane) >= 1:  # whatever the job's size, or small jobs could keep a large one out for ever
+            if not self._shares[lane].admits(caller, job.weight):
                 raise QueueFull("too many texts are waiting for the models")
-            self._loads[lane] += job.weight
+            self._shares[lane].add(caller, job.weight)
             self._lanes.setdefault(lane, deque()).append(job)
             self._changed.notify()
         return job.future
@@ -116,9 +127,11 @@ class InferenceQueue:
             waiting = self._lanes.pop(lane)
             for job in jobs:
                 (finished if error or not job.slices or job.future.cancelled() else waiting).append(job)
-            self._loads[lane] -= sum(job.weight for job in finished)
+            for job in finished:
+                self._shares[lane].add(job.caller, -job.weight)
             if waiting:
-                self._lanes[lane] = waiting
+                served = {job.caller for job in jobs}
+                self._lanes[lane] = deque(sorted(waiting, key=lambda job: job.caller in served))
             callers = len(waiting) + len(finished)
         for job in finished:
             if not job.future.set_running_or_notify_cancel():
@@ -138,7 +151,7 @@ class InferenceQueue:
         """
 
         def gathered() -> bool:
-            full = len(self._lanes.get(lane, ())) >= callers or self._loads[lane] >= self._batch_size
+            full = len(self._lanes.get(lane, ())) >= callers or self._shares[lane].total >= self._batch_size
             return full or self._closed or any(other != lane for other in self._lanes)
 
         with self._changed:

@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import time
+from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from typing import Literal
+from contextvars import ContextVar
+from typing import Literal, NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -15,6 +17,7 @@ from textsift.daemon.monitoring import metrics
 from textsift.daemon.web.errors import ApiError, queue_full
 from textsift.daemon.web.keys import Keys
 from textsift.errors import described
+from textsift.serving.shares import FairShares
 
 log = logging.getLogger(__name__)
 
@@ -22,22 +25,41 @@ Access = Literal["open", "verdicts", "feedback"]  # which kind of key a route ne
 
 HUNG_UP = 499  # the status that is counted for a caller that left before its answer, as nginx has it
 _SMALL_BODY_BYTES = 16_384
-_LARGE_BODIES = 16  # bodies over that size may come to this many times `api.max_body_bytes` at once
+_SIZE_CLASSES = (1024, _SMALL_BODY_BYTES)
+_LARGE_BODIES = 16  # bodies that are not small may come to this many times `api.max_body_bytes` at once
+
+
+class Caller(NamedTuple):
+    """Behind a proxy all callers may look the same, so calls of very different sizes count as different callers'.
+
+    >>> Caller.of("10.0.0.7", 80) == Caller.of("10.0.0.7", 900) != Caller.of("10.0.0.7", 50_000)
+    True
+    """
+
+    name: bytes | str  # its key, or else its address
+    size_class: int
+
+    @classmethod
+    def of(cls, name: bytes | str, body_bytes: int) -> "Caller":
+        return cls(name, bisect_left(_SIZE_CLASSES, body_bytes))
+
+
+CALLER: ContextVar[Caller | None] = ContextVar("caller", default=None)  # of the call that is being answered
 
 
 class Guard:
     """ASGI middleware. What can be refused from the head alone is, so that an overload costs little.
 
-    app.add_middleware(Guard, settings=settings.api, routes={"/v1/classify": "verdicts"}, full=lambda: False)
+    app.add_middleware(Guard, settings=settings.api, routes={"/v1/classify": "verdicts"}, full=processor.full)
     """
 
     def __init__(
-        self, app: ASGIApp, settings: ApiSettings, routes: Mapping[str, Access], full: Callable[[], bool]
+        self, app: ASGIApp, settings: ApiSettings, routes: Mapping[str, Access], full: Callable[[Caller], bool]
     ) -> None:
-        """`full` tells whether the models' queue would refuse a call now."""
+        """`full` tells whether the models' queue would refuse a caller now."""
         self._app, self._settings, self._routes, self._full = app, settings, routes, full
         self._keys = Keys(settings)
-        self._held = 0  # bytes of the large bodies of open calls
+        self._bodies = FairShares(_LARGE_BODIES * settings.max_body_bytes)  # bytes of the large ones of open calls
         for route in routes:  # a series that starts at its first event hides that event from rate()
             for status in (202 if routes[route] == "feedback" else 200, 429, 500, 503):
                 metrics.API_CALLS.labels(route, status)
@@ -68,10 +90,11 @@ class Guard:
 
     async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
-        self._admit(scope, headers)
+        name = self._admit(scope, headers)
         with ExitStack() as stack:
-            if (body := await self._read(receive, stack)) is None:
+            if (body := await self._read(receive, stack, name)) is None:
                 return
+            CALLER.set(Caller.of(name, len(body)))
 
             async def replay() -> Message:
                 return {"type": "http.request", "body": body}
@@ -84,7 +107,8 @@ class Guard:
             if work.done():
                 work.result()
 
-    def _admit(self, scope: Scope, headers: Mapping[bytes, bytes]) -> None:
+    def _admit(self, scope: Scope, headers: Mapping[bytes, bytes]) -> bytes | str:
+        """Returns the caller's name."""
         if scope.get("state", {}).get("one_too_many"):
             message = f"{self._settings.max_connections:,} connections are open already (api.max_connections)"
             raise ApiError(429, "too_many_connections", message, headers={"Connection": "close"})
@@ -98,26 +122,26 @@ class Guard:
             raise ApiError(status, "invalid_api_key", "feedback needs a key of its own, from api.feedback_keys_file")
         if headers.get(b"content-encoding", b"identity").lower() != b"identity":
             raise ApiError(415, "compressed_body", "send the body as it is, with no Content-Encoding")
-        self._require_fitting(int(headers.get(b"content-length", 0)))
-        if access == "verdicts" and self._full():
+        self._require_fitting(size := int(headers.get(b"content-length", 0)))
+        # Of several keys that are shown, only a valid one names the caller.
+        name = next((key for key in shown if self._keys.allow_verdicts([key])), None) or (scope["client"] or [""])[0]
+        if access == "verdicts" and b"content-length" in headers and self._full(Caller.of(name, size)):
             raise queue_full()
+        return name
 
-    async def _read(self, receive: Receive, stack: ExitStack) -> bytes | None:
+    async def _read(self, receive: Receive, stack: ExitStack, name: bytes | str) -> bytes | None:
         """The whole body, or None if the caller left. A large one counts as held until the stack closes."""
         body, held = bytearray(), 0
-
-        def release() -> None:
-            self._held -= held
-
-        stack.callback(release)
+        stack.callback(lambda: self._bodies.add(name, -held))
         try:
             async with asyncio.timeout(self._settings.request_seconds):
                 while (message := await receive())["type"] == "http.request":
                     body += message.get("body", b"")
                     self._require_fitting(len(body))
                     if len(body) > _SMALL_BODY_BYTES:
-                        self._held, held = self._held + len(body) - held, len(body)
-                        if self._held > _LARGE_BODIES * self._settings.max_body_bytes:
+                        self._bodies.add(name, len(body) - held)
+                        held = len(body)
+                        if self._bodies.load > 1 and not self._bodies.admits(name, 0):
                             raise ApiError(429, "queue_full", "too many large calls are open; try again in a second")
                     if not message.get("more_body"):
                         return bytes(body)

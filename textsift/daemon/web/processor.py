@@ -11,6 +11,7 @@ from textsift.daemon.monitoring import metrics
 from textsift.daemon.monitoring.health import Health
 from textsift.daemon.web.bodies import refusal
 from textsift.daemon.web.errors import ApiError, queue_full
+from textsift.daemon.web.guard import CALLER, Caller
 from textsift.decision.policy import ACTIONS
 from textsift.errors import TextsiftError
 from textsift.messages.dead_letters import Rejected
@@ -54,8 +55,8 @@ class CallProcessor:
         """By name, those of the models that read a post unless it chooses fewer."""
         return {name: served.models.bases[name].manifest for name in self._route.models or served.models.bases}
 
-    def full(self) -> bool:
-        return self._queue.load(LANE) >= 1
+    def full(self, caller: Caller) -> bool:
+        return self._queue.full(LANE, caller)
 
     def read(self, served: Served, fields: Mapping[str, Any], number: int = 1, place: str | None = None) -> Post:
         """`number` stands in for a missing id, and `place` is where the request has the post, for an error."""
@@ -75,7 +76,7 @@ class CallProcessor:
     ) -> list[Classification]:
         """Waits for the models. A text that breaks one fails its own call, and none of those batched with it."""
         try:
-            future = self._queue.classify(LANE, served.engine, requests)
+            future = self._queue.classify(LANE, served.engine, requests, CALLER.get())
         except QueueFull:
             raise queue_full() from None
         except TextsiftError as error:
