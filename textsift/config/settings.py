@@ -81,7 +81,7 @@ class ApiSettings(Section):
     max_connections: int = Field(1000, ge=1)
     request_seconds: float = Field(10, gt=0)
     queue_characters: int | None = Field(None, ge=1)  # by the device
-    languages: list[str] = ["en", "zh"]
+    languages: list[str] = ["en", "zh", "es", "fr", "de", "pt", "ru"]
     categories: dict[str, list[str]] = {}
     attributes: dict[str, list[str]] = {}
 

@@ -14,7 +14,8 @@ _SENTENCE = regex.compile(
 _SCRIPTS = {
     "zh": regex.compile(r"\p{Han}"),
     "en": regex.compile(r"\p{Latin}+"),
-    "und": regex.compile(r"(?V1)[\p{Hiragana}\p{Katakana}\p{Hangul}]|[\p{L}--\p{Han}--\p{Latin}]+"),
+    "ru": regex.compile(r"\p{Cyrillic}+"),
+    "und": regex.compile(r"(?V1)[\p{Hiragana}\p{Katakana}\p{Hangul}]|[\p{L}--\p{Han}--\p{Latin}--\p{Cyrillic}]+"),
 }
 
 
@@ -49,10 +50,10 @@ def utf16_spans(text: str, spans: Sequence[Span]) -> Iterator[Span]:
 
 
 def guess_language(text: str) -> str:
-    """By its script alone: `zh` for Chinese characters, `en` for Latin letters, and otherwise `und`, for undetermined.
+    """By its script alone: `zh` for Chinese, `en` for Latin, `ru` for Cyrillic, and otherwise `und`, for undetermined.
 
     >>> [guess_language(text) for text in ("nice one", "这个 app 很好", "привет", "123")]
-    ['en', 'zh', 'und', 'und']
+    ['en', 'zh', 'ru', 'und']
     """
     counts = {language: len(pattern.findall(text, endpos=1000)) for language, pattern in _SCRIPTS.items()}
-    return max(["und", "zh", "en"], key=counts.__getitem__)
+    return max(["und", "zh", "ru", "en"], key=counts.__getitem__)
