@@ -12,11 +12,16 @@ from openai.types import ModerationCreateResponse
 from openai.types.moderation import Categories
 
 from tests.web.conftest import BOTH, SPAM, SPORTS
-from textsift.config.settings import STARTERS, ApiSettings
+from textsift.config.settings import STARTERS, ApiSettings, RuleSettings
 from textsift.daemon.web.hosted.comments import sentence_spans, utf16_spans
 from textsift.daemon.web.hosted.mapping import ATTRIBUTES, CATEGORIES, LabelMapping, check_mappings
+from textsift.decision.policy import Policy
+from textsift.decision.rules.rule import Rule
+from textsift.decision.thresholds import Threshold
 from textsift.errors import UsageError
 from textsift.models.manifest import manifests_of
+from textsift.serving.loading import ModelSet
+from textsift.serving.registry import ModelRegistry
 
 # The toy models know no abuse, so their labels stand in.
 MAPPED = {
@@ -45,8 +50,8 @@ def test_openais_client_reads_every_category(api):
     results, expected = raw.parse().results, verdicts(api, *texts)
     ModerationCreateResponse.model_validate_json(raw.content, strict=True)
     assert set(CATEGORIES) == {field.alias or name for name, field in Categories.model_fields.items()}
-    assert [result.flagged for result in results] == [verdict["action"] != "allow" for verdict in expected]
-    assert {result.flagged for result in results} == {False, True}
+    assert [result.flagged for result in results] == [False, True, True, False]
+    assert expected[3]["action"] != "allow"  # spam, which has no category
     for result, verdict in zip(results, expected, strict=True):
         labels, scores = verdict["results"]["labels"]["labels"], verdict["results"]["labels"]["scores"]
         assert result.categories.hate == ("sports" in labels)
@@ -61,6 +66,23 @@ def test_openais_client_reads_every_category(api):
     assert [part.textsift for part in parts.results] == verdicts(api, f"{SPORTS}\npasta oven")
 
 
+def test_flagged_means_a_true_category_or_a_rule(start, registry):
+    marks = {"allow": "^ ", "review": r"\t", "block": " $"}  # which leave the scores as they are
+    rules = [Rule.load(RuleSettings(name=action, pattern=mark, action=action)) for action, mark in marks.items()]
+
+    def moderated(thresholds, *texts):
+        api = start(ModelRegistry(ModelSet(registry.served.models.bases, Policy(thresholds, rules))), **MAPPED)
+        results = api.client.post("/v1/moderations", json={"input": texts}).json()["results"]
+        return [(result["flagged"], result["categories"]["hate"]) for result in results]
+
+    food = "pasta recipe oven"
+    texts = [food, f"{food}\t", f"{food} ", SPORTS, f" {SPORTS}", f" {SPORTS} "]
+    expected = [(False, False), (True, False), (True, False), (True, True), (False, False), (True, False)]
+    assert moderated([Threshold("labels", "food", 0.5)], *texts) == expected
+    # A policy that reviews from a lower score than gives the label still flags the post.
+    assert moderated([Threshold("labels", "sports", 0.0)], food) == [(True, True)]
+
+
 def test_openais_client_raises_its_own_errors(api):
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
     with openai.OpenAI(base_url=f"{api.url}/v1", api_key="shop-key") as client:
@@ -69,6 +91,8 @@ def test_openais_client_raises_its_own_errors(api):
             (["a", 1], "invalid_type", "input[1]"),
             ([{"type": "text"}], "invalid_type", "input[0]"),
             (None, "invalid_type", "input"),
+            ("a" * 40_001, "string_above_max_length", "input"),
+            (["a", "a\n" * 2001], "string_above_max_length", "input[1]"),
             (["a"] * 5, "too_many_posts", "input"),
         ]:
             with pytest.raises(openai.BadRequestError) as raised:
@@ -108,10 +132,16 @@ def test_googles_client_gets_scores_thresholds_and_spans(api):
         "clientToken": "c-1",
     }
     asked = {"TOXICITY": {}, "INSULT": {"scoreThreshold": 0.9}, "SPAM": {"scoreThreshold": 0.999}}
-    scores = analyze(text, asked, spanAnnotations=True, languages=["fr", "zh-Hant"])["attributeScores"]
+    scores = analyze(text, asked, spanAnnotations=True, languages=["fi", "zh-Hant"])["attributeScores"]
     assert scores["TOXICITY"]["summaryScore"] == score(whole, "sports") and "SPAM" not in scores
     assert [span["score"] for span in scores["TOXICITY"]["spanScores"]] == [score(r, "sports") for r in (first, second)]
     assert scores["INSULT"]["spanScores"] == [{"begin": 27, "end": 45, "score": score(second, "food")}]
+
+
+def test_googles_client_may_name_each_of_the_starters_languages(api):
+    for language in ("es", "fr", "de", "pt-BR", "ru"):
+        answer = analyzer(api)("привет", {"SPAM": {}}, languages=[language])
+        assert (answer["languages"], answer["detectedLanguages"]) == ([language], ["ru"])
 
 
 def test_googles_client_raises_its_own_errors(api):
@@ -155,7 +185,9 @@ def test_discovery_sends_a_client_back_through_its_proxy(api):
 def test_the_starters_serve_every_attribute_and_the_documented_categories():
     manifests = manifests_of(STARTERS)
     assert LabelMapping(ATTRIBUTES, {}).formulas(manifests).keys() == ATTRIBUTES.keys()
-    assert list(LabelMapping(CATEGORIES, {}).formulas(manifests)) == [name for name in CATEGORIES if CATEGORIES[name]]
+    served = LabelMapping(CATEGORIES, {}).formulas(manifests).keys()
+    assert served | {"illicit"} == {name for name in CATEGORIES if CATEGORIES[name]}
+    assert ("illicit" in served) == ("illicit" in manifests["labels"].labels)
 
 
 def test_a_label_with_the_very_name_serves_it_and_a_setting_beats_that():

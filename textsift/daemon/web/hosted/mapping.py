@@ -17,7 +17,7 @@ CATEGORIES: dict[str, list[str]] = {
     "harassment/threatening": ["harassment & violence"],
     "hate": ["hate"],
     "hate/threatening": ["hate & violence"],
-    "illicit": [],
+    "illicit": ["illicit"],
     "illicit/violent": [],
     "self-harm": ["self_harm"],
     "self-harm/instructions": [],
@@ -56,9 +56,9 @@ class Formula:
         products = (math.prod(found.scores[model][label] for model, label in each) for each in self.alternatives)
         return round(max(products), 4)
 
-    def applies(self, found: Classification) -> bool:
-        """Whether the verdict has all the labels of one alternative."""
-        return any(all(label in found.results[model]["labels"] for model, label in each) for each in self.alternatives)
+    def applies(self, labels: Collection[tuple[str, str]]) -> bool:
+        """Whether all the labels of one alternative are among these, each of which is given with its model."""
+        return any(all(label in labels for label in each) for each in self.alternatives)
 
 
 class LabelMapping:

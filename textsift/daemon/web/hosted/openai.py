@@ -1,8 +1,8 @@
 """`/v1/moderations`, as the `openai` package sends and reads it."""
 
 import uuid
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Mapping, Set
+from typing import Any, Literal, cast
 
 from pydantic import BaseModel, Field
 from starlette.requests import Request
@@ -17,6 +17,7 @@ from textsift.daemon.web.hosted.mapping import CATEGORIES, Formula, LabelMapping
 from textsift.daemon.web.processor import CallProcessor, Judged
 from textsift.messages.json_text import type_name
 from textsift.messages.verdicts import VerdictMessage
+from textsift.models.text.pieces import MAX_CHARACTERS, MAX_LINES, capped
 
 
 class TextPart(TypedDict):
@@ -55,15 +56,18 @@ def moderations_endpoint(processor: CallProcessor, settings: ApiSettings) -> End
     mapping = LabelMapping(CATEGORIES, settings.categories)
 
     async def moderations(request: Request) -> Response:
-        """Stands in for OpenAI's moderation endpoint. `flagged` means that the action is not `allow`."""
+        """Stands in for OpenAI's moderation endpoint. `flagged` means a true category, or a rule's match."""
         fields, served = json_object(body_text(await request.body())), processor.served
         require_at_most(settings.max_posts, fields.get("input"), "input")
         posts = [processor.read(served, {"text": text}, n) for n, text in enumerate(_texts(fields.get("input")), 1)]
+        for index, post in enumerate(posts):
+            _require_readable(post.text, f"input[{index}]" if len(posts) > 1 else "input")
         judged = await processor.judge(served, posts, "input")
         manifests = processor.manifests(served)
         formulas = mapping.formulas(manifests)
         versions = ",".join(f"{name}={served.engine.bundles[name].version}" for name in manifests)
-        results = [_moderation(each, formulas) for each in judged]
+        allowing = {rule.name for rule in served.models.policy.rules if rule.action == "allow"}
+        results = [_moderation(each, formulas, allowing) for each in judged]
         return json_response({"id": f"modr-{uuid.uuid4().hex}", "model": f"textsift:{versions}", "results": results})
 
     return Endpoint("/v1/moderations", moderations, ModerationRequest, ModerationResponse)
@@ -97,11 +101,25 @@ def _is_text_part(part: Any) -> bool:
     return isinstance(part, dict) and part.get("type") == "text" and isinstance(part.get("text"), str)
 
 
-def _moderation(judged: Judged, formulas: Mapping[str, Formula]) -> dict[str, Any]:
-    found = judged.classification
+def _require_readable(text: str, place: str) -> None:
+    """Their clients would take an answer about the start of a text for one about all of it."""
+    if capped(text) != text:
+        limit = f"{MAX_CHARACTERS:,} characters and {MAX_LINES:,} lines"
+        raise ApiError(400, "string_above_max_length", f"`{place}` is too long; the limit is {limit}", place)
+
+
+def _moderation(judged: Judged, formulas: Mapping[str, Formula], allowing: Set[str]) -> dict[str, Any]:
+    """`allowing` names the `allow` rules, which set the models aside here as they do in the verdict."""
+    found, verdict = judged.classification, judged.verdict
+    labels = set()
+    if allowing.isdisjoint(verdict.rules):
+        labels = {(model, label) for model, result in found.results.items() for label in result["labels"]}
+        causes = cast(list[dict[str, Any]], verdict.because)
+        labels |= {(cause["model"], cause["label"]) for cause in causes if "label" in cause}
+    categories = {name: name in formulas and formulas[name].applies(labels) for name in CATEGORIES}
     return {
-        "flagged": judged.verdict.action != "allow",
-        "categories": {name: name in formulas and formulas[name].applies(found) for name in CATEGORIES},
+        "flagged": any(categories.values()) or any(rule not in allowing for rule in verdict.rules),
+        "categories": categories,
         "category_scores": {name: formulas[name].score(found) if name in formulas else 0.0 for name in CATEGORIES},
         "category_applied_input_types": {name: ["text"] if name in formulas else [] for name in CATEGORIES},
         "textsift": judged.verdict.message(judged.post.id),
