@@ -5,19 +5,22 @@ import json
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 from benchmarks.harness.brokers import free_port
 
 
 class Registry:
-    """It keeps its schemas across `stop` and `start`. Set `status` to have every call fail with it."""
+    """It keeps its schemas across `stop` and `start`. Set `status` to have every call fail with it.
+
+    `contexts` has another `Registry` under each context's name. A subject leads an id to its context.
+    """
 
     def __init__(self, login=None, tls=None):
         self.login, self.tls, self.port = login, tls, free_port()
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
         self.schemas, self.subjects, self.asked, self.status = [], {}, [], None
-        self._server = None
+        self.contexts, self.status_with_subject, self._server = {}, None, None
 
     def __enter__(self):
         return self.start()
@@ -40,7 +43,9 @@ class Registry:
             self._server = None
 
     def register(self, subject, **schema):
-        schema = {key: schema[key] for key in ("schema", "schemaType", "references") if schema.get(key)}
+        schema = {
+            key: schema[key] for key in ("schema", "schemaType", "references", "ruleSet", "metadata") if schema.get(key)
+        }
         if schema.get("schemaType") == "AVRO":  # the default, which the API leaves out
             del schema["schemaType"]
         if schema not in self.schemas:
@@ -53,7 +58,12 @@ class Registry:
     def _described(self, id):
         return self.schemas[id - 1] | {"id": id, "guid": str(uuid.UUID(int=id))}
 
-    def answer(self, path, body):
+    def answer(self, path, body, subject=None):
+        for name, context in self.contexts.items():
+            if subject in context.subjects:
+                return context.answer(path, body) | {"subject": f":.{name}:{subject}"}
+            if (prefix := f"%3A.{name}%3A") in path:
+                return context.answer(path.replace(prefix, ""), body)
         match [unquote(step) for step in path.strip("/").split("/")]:
             case ["schemas", "ids" | "guids" as kind, id]:
                 id = int(id) if kind == "ids" else uuid.UUID(id).int
@@ -75,7 +85,9 @@ class Handler(BaseHTTPRequestHandler):
         known = (
             not registry.login or self.headers["Authorization"] == f"Basic {base64.b64encode(registry.login).decode()}"
         )
-        answer = registry.status or (registry.answer(path, body) if known else 401)
+        (subject,) = parse_qs(urlsplit(self.path).query).get("subject", [None])
+        refusal = registry.status or (subject and registry.status_with_subject) or (not known and 401)
+        answer = refusal or registry.answer(path, body, subject)
         failed = isinstance(answer, int)
         content = json.dumps({"error_code": answer, "message": "no"} if failed else answer).encode()
         self.send_response(int(str(answer)[:3]) if failed else 200)

@@ -18,6 +18,7 @@ REASONS = {
     "wrong_format": "The value does not have the route's `format`.",
     "unknown_schema": "The registry has no schema with the record's id, or that schema cannot be parsed.",
     "corrupt_record": "The Avro or Protobuf does not fit its schema, or is cut off.",
+    "encrypted": "The schema's rules encrypt the record, its text, or a field that the route's `only` tests.",
     "missing_text": "The text field is absent or null, or in feedback blank.",
     "invalid_text": "The text is not a string.",
     "invalid_id": "The id is neither a string nor a number.",

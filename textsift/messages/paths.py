@@ -10,6 +10,19 @@ from typing import Any
 from textsift.messages.json_text import Numeral, from_json, too_deep
 
 
+class Ciphertext(str):
+    """A string that its producer encrypted. A path ends at it, since nothing can be found inside."""
+
+
+def ciphertext(value: Any) -> Any:
+    """An encrypted field's value, with its strings marked."""
+    if isinstance(value, list):
+        return list(map(ciphertext, value))
+    if isinstance(value, dict):
+        return {key: ciphertext(item) for key, item in value.items()}
+    return Ciphertext(value) if isinstance(value, str) else value
+
+
 def field_at(fields: Mapping[str, Any], path: str) -> Any:
     """The value at a path, or None. For a path with `*` it is the list of all that are found, if any are.
 
@@ -34,6 +47,9 @@ def fields_at(fields: Mapping[str, Any], path: str) -> list[tuple[str, Any]]:
 
 
 def _walk(value: Any, path: str, place: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, Ciphertext):
+        yield place, value
+        return
     if isinstance(value, str):
         value = _held_json(value)
     step, dot, rest = path.partition(".")

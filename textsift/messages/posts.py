@@ -11,7 +11,7 @@ from textsift.config.settings import Route
 from textsift.messages.dead_letters import Rejected
 from textsift.messages.json_text import type_name
 from textsift.messages.markup import Visible, read_html
-from textsift.messages.paths import as_text, field_at, fields_at, values_at
+from textsift.messages.paths import Ciphertext, as_text, field_at, fields_at, values_at
 from textsift.messages.validation import Id, Message, validated
 from textsift.models.results import Reason
 
@@ -91,6 +91,7 @@ def read_post(fields: Mapping[str, Any] | str, route: Route, models: Sequence[st
     if isinstance(fields, str):
         return post_of(place, [(None, fields)], route.markup, models, {})
     for path, wanted in route.only.items():
+        _require_plain(fields_at(fields, path))
         if set(map(as_text, wanted)).isdisjoint(values_at(fields, path)):
             raise Skipped("only")
     texts = _texts(fields, route)
@@ -132,8 +133,16 @@ def post_of(
     return Post(id, "\n".join(part.visible.text for part in parts if part.visible.text), models, fields, parts)
 
 
+def _require_plain(found: Sequence[tuple[str, Any]]) -> None:
+    for path, value in found:
+        if isinstance(value, Ciphertext):
+            detail = f"`{path[:100]}` is under the schema's ENCRYPT rule, and textsift does not decrypt"
+            raise Rejected("encrypted", f"{detail}; route a topic that has it as plain text")
+
+
 def _texts(fields: Mapping[str, Any], route: Route) -> list[tuple[str, str]]:
     texts = [found for path in route.text_fields for found in fields_at(fields, path)]
+    _require_plain(texts)
     for path, value in texts:
         if not isinstance(value, str):
             raise Rejected("invalid_text", f"`{path[:100]}` is {type_name(value)}, not a string")

@@ -8,13 +8,17 @@ from typing import Any
 import fastavro
 from fastavro._read_py import read_data
 from fastavro.io.binary_decoder import BinaryDecoder
+from fastavro.read import LOGICAL_READERS
 
 from textsift.messages.dead_letters import Rejected
+from textsift.messages.formats.encryption import TAGS
 from textsift.messages.formats.framing import MOST_VALUES
 from textsift.messages.formats.registry_client import Schema
 from textsift.messages.json_text import type_name
+from textsift.messages.paths import Ciphertext
 
 _LONGEST_NUMBER = 10  # bytes
+LOGICAL_READERS["string-ciphertext"] = lambda text, *schemas: Ciphertext(text)
 
 
 class AvroReader:
@@ -30,6 +34,10 @@ class AvroReader:
         for text in (*schema.references.values(), schema.text):
             plain = json.loads(text, object_hook=lambda part: {k: v for k, v in part.items() if k != "logicalType"})
             self._schema = fastavro.parse_schema(plain, named, _ignore_default_error=True)
+        for name, kind in named.items():
+            for field in kind.get("fields", ()):
+                if schema.encryption.covers(f"{name}.{field['name']}", field.get(TAGS, ())):
+                    field["type"] = _encrypted(field["type"])
         self._named = {"writer": named, "reader": {}}
 
     def __call__(self, payload: bytes) -> dict[str, Any]:
@@ -46,6 +54,17 @@ class AvroReader:
         if not isinstance(fields, dict):
             raise Rejected("not_an_object", f"the Avro is {type_name(fields)}, not a record")
         return fields
+
+
+def _encrypted(kind: Any) -> Any:
+    """A field's type, with its strings read as `Ciphertext`."""
+    if isinstance(kind, list):
+        return list(map(_encrypted, kind))
+    if kind == "string" or (isinstance(kind, dict) and kind["type"] == "string"):
+        return {"type": "string", "logicalType": "ciphertext"}
+    if isinstance(kind, dict):
+        return kind | {key: _encrypted(kind[key]) for key in ("items", "values") if key in kind}
+    return kind
 
 
 class _BoundedDecoder(BinaryDecoder):

@@ -18,16 +18,18 @@ PLAIN_DECODERS: dict[str, Decoder] = {"json": decode_json, "text": decode_text, 
 @contextmanager
 def decoders_for(routes: Sequence[Route], registry: RegistrySettings | None) -> Iterator[dict[str, Decoder]]:
     """By format. The registry's client, and the libraries of its formats, are loaded only if a route needs them."""
-    if registry is None or all(route.format in PLAIN_DECODERS for route in routes):
+    if registry is None or all(route.format in ("json", "text") for route in routes):
         yield PLAIN_DECODERS
         return
     from textsift.messages.formats.avro import AvroReader
+    from textsift.messages.formats.json_schema import JsonSchemaReader
     from textsift.messages.formats.protobuf import ProtobufReader
     from textsift.messages.formats.registry_client import RegistryClient
     from textsift.messages.formats.schema_cache import SchemaCache
 
     with (
         RegistryClient(registry) as client,
-        SchemaCache(client, {"AVRO": AvroReader, "PROTOBUF": ProtobufReader}) as cache,
+        SchemaCache(client, {"AVRO": AvroReader, "PROTOBUF": ProtobufReader, "JSON": JsonSchemaReader}) as cache,
     ):
-        yield PLAIN_DECODERS | {"avro": cache.decoder("AVRO"), "protobuf": cache.decoder("PROTOBUF")}
+        types = {"avro": "AVRO", "protobuf": "PROTOBUF", "registry-json": "JSON"}
+        yield PLAIN_DECODERS | {format: cache.decoder(schema_type) for format, schema_type in types.items()}

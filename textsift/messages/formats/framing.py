@@ -8,7 +8,27 @@ from textsift.messages.records import Record
 SCHEMA_HEADER = "__value_schema_id"
 MOST_VALUES = 200_000  # in one record; a few bytes can stand for any number of empty ones
 
+_GLUE = (b"\3\0", b"\3\5")  # its version, then no compression or zlib
+_APICURIO = bytes(6)  # a zero, then the start of an id of eight bytes
+
 SchemaId = int | uuid.UUID
+
+
+def refuse_other_framings(record: Record) -> None:
+    """Names the framings of other registries."""
+    value, names = record.value or b"", [name for name, _ in record.headers]
+    if SCHEMA_HEADER in names:  # the value then has no prefix, and may begin with any bytes
+        return
+    in_header = any(name.startswith("apicurio.value.") for name in names)
+    if value.startswith(_GLUE) and not in_header:
+        raise Rejected("wrong_format", "the value has AWS Glue's framing; write it in Confluent's, or as plain JSON")
+    if in_header and value.lstrip().startswith(b'{"'):
+        raise Rejected("wrong_format", 'Apicurio wrote the value as plain JSON, which needs format = "json"')
+    if in_header or value.startswith(_APICURIO):
+        raise Rejected(
+            "wrong_format",
+            "the value has Apicurio's own framing; write it with Confluent's serializers, which Apicurio serves too",
+        )
 
 
 def unframed(record: Record) -> tuple[SchemaId, bytes]:
@@ -22,6 +42,7 @@ def unframed(record: Record) -> tuple[SchemaId, bytes]:
     value = record.value or b""
     if len(value) > MAX_RECORD_BYTES:
         raise Rejected("record_too_large", f"{len(value)} bytes, and the limit is {MAX_RECORD_BYTES}")
+    refuse_other_framings(record)
     header = dict(record.headers).get(SCHEMA_HEADER)
     framed = header or value
     if framed[:1] == b"\0" and len(framed) >= 5:

@@ -4,7 +4,7 @@ from codecs import BOM_UTF8
 from typing import Any
 
 from textsift.messages.dead_letters import MAX_RECORD_BYTES, Rejected
-from textsift.messages.formats.framing import SCHEMA_HEADER
+from textsift.messages.formats.framing import SCHEMA_HEADER, refuse_other_framings
 from textsift.messages.json_text import MAX_DEPTH, from_json, too_deep, type_name
 from textsift.messages.records import Record
 
@@ -16,13 +16,17 @@ def decode_text(record: Record) -> str:
 
 
 def decode_json(record: Record) -> dict[str, Any]:
-    return _json_object(record.value or b"")
+    value = record.value or b""
+    if value.startswith((b"\0", b"\3")):
+        refuse_other_framings(record)
+    return json_object(value)
 
 
 def decode_registry_json(record: Record) -> dict[str, Any]:
+    refuse_other_framings(record)
     value = record.value or b""
     in_header = value[:1] != b"\0" and any(name == SCHEMA_HEADER for name, _ in record.headers)
-    return _json_object(value if in_header else _after_prefix(value))
+    return json_object(value if in_header else _after_prefix(value))
 
 
 def _decoded(value: bytes) -> str:
@@ -48,7 +52,7 @@ def _after_prefix(value: bytes) -> bytes:
     return value[_REGISTRY_PREFIX:]
 
 
-def _json_object(value: bytes) -> dict[str, Any]:
+def json_object(value: bytes) -> dict[str, Any]:
     if value[:1] == b"\0" and len(value) > _REGISTRY_PREFIX:
         _after_prefix(value)
         raise Rejected("wrong_format", 'JSON behind a Schema Registry prefix needs format = "registry-json"')

@@ -1,9 +1,11 @@
 """Reads Protobuf, by the writer's schema and the message indexes that begin the payload."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import count
 from typing import Any
 
+from confluent_kafka.schema_registry.confluent.meta_pb2 import field_meta
 from google.protobuf import json_format, message_factory
 from google.protobuf.message import DecodeError
 
@@ -12,6 +14,7 @@ from textsift.messages.formats.framing import MOST_VALUES
 from textsift.messages.formats.proto_files import compiled
 from textsift.messages.formats.registry_client import Schema
 from textsift.messages.json_text import MAX_DEPTH
+from textsift.messages.paths import ciphertext
 
 
 class ProtobufReader:
@@ -31,14 +34,19 @@ class ProtobufReader:
                     self._classes[*indexes, index] = message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
                     add(message.nested_type, (*indexes, index), name)
 
+        @cache
+        def encrypted(field: Any) -> bool:
+            return schema.encryption.covers(field.full_name, field.GetOptions().Extensions[field_meta].tags)
+
         add(file.message_type, (), file.package)
+        self._encrypted = encrypted
 
     def __call__(self, payload: bytes) -> dict[str, Any]:
         indexes, start = _message_indexes(payload)
         if indexes not in self._classes:
             raise Rejected("corrupt_record", f"the schema has no message at the indexes {list(indexes)}")
         try:
-            return _fields(self._classes[indexes].FromString(payload[start:]), count())
+            return _fields(self._classes[indexes].FromString(payload[start:]), count(), self._encrypted)
         except (DecodeError, ValueError, json_format.Error):
             raise Rejected("corrupt_record", "the Protobuf does not fit its schema") from None
 
@@ -57,7 +65,7 @@ def _message_indexes(payload: bytes) -> tuple[tuple[int, ...], int]:
     raise Rejected("corrupt_record", "no message indexes follow the schema's id")
 
 
-def _fields(message: Any, counter: Iterator[int]) -> dict[str, Any]:
+def _fields(message: Any, counter: Iterator[int], encrypted: Callable[[Any], bool]) -> dict[str, Any]:
     """`MessageToDict` would make strings of 64-bit ids, and fails on an `Any` of a type that the schema lacks."""
     fields: dict[str, Any] = {}
     # Through the class, since on the message a field's name hides an attribute's.
@@ -68,16 +76,18 @@ def _fields(message: Any, counter: Iterator[int]) -> dict[str, Any]:
         value = given.get(field, () if field.is_repeated else field.default_value)
         if field.message_type and field.message_type.GetOptions().map_entry:
             entry = field.message_type.fields_by_name["value"]
-            fields[field.name] = {str(key): _value(entry, value[key], counter) for key in sorted(value)}
+            fields[field.name] = {str(key): _value(entry, value[key], counter, encrypted) for key in sorted(value)}
         elif field.is_repeated:
             next(counter)
-            fields[field.name] = [_value(field, item, counter) for item in value]
+            fields[field.name] = [_value(field, item, counter, encrypted) for item in value]
         else:
-            fields[field.name] = _value(field, value, counter)
+            fields[field.name] = _value(field, value, counter, encrypted)
+        if encrypted(field):
+            fields[field.name] = ciphertext(fields[field.name])
     return fields
 
 
-def _value(field: Any, value: Any, counter: Iterator[int]) -> Any:
+def _value(field: Any, value: Any, counter: Iterator[int], encrypted: Callable[[Any], bool]) -> Any:
     if next(counter) > MOST_VALUES:
         raise Rejected("record_too_large", f"the Protobuf has over {MOST_VALUES:,} values")
     if field.enum_type:
@@ -88,4 +98,4 @@ def _value(field: Any, value: Any, counter: Iterator[int]) -> Any:
         return value.value
     if field.message_type.file.name == "google/protobuf/struct.proto":
         return json_format.MessageToDict(value)
-    return _fields(value, counter)
+    return _fields(value, counter, encrypted)

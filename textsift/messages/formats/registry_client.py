@@ -1,8 +1,9 @@
 """Fetches schemas from a Schema Registry, by Confluent's REST API."""
 
+import re
 import ssl
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Any, Self
 from urllib.parse import quote
@@ -12,14 +13,20 @@ import httpx
 from textsift.config.settings import RegistrySettings
 from textsift.errors import TextsiftError, UsageError
 from textsift.messages.dead_letters import Rejected
+from textsift.messages.formats.encryption import Encryption
 from textsift.messages.formats.framing import SchemaId
 
 _NOT_FOUND = {40401, 40402, 40403}  # a subject, a version, a schema; any other 404 is a wrong URL or a proxy's
 _TIMEOUT_SECONDS = 5.0
+_CONTEXT = re.compile(r":\.[^:]*:")  # as in the subject :.staging:posts-value
 
 
 class RegistryAway(TextsiftError):
     """The registry gave no answer about the schema, which says nothing against the record."""
+
+
+class _Refused(RegistryAway):
+    """The login is wrong, or lacks a right."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,7 @@ class Schema:
     type: str  # AVRO, PROTOBUF or JSON
     text: str
     references: dict[str, str]  # the text of each schema that it needs, by name, each after those that it needs
+    encryption: Encryption = field(default_factory=Encryption)
 
 
 class RegistryClient:
@@ -67,18 +75,36 @@ class RegistryClient:
         except Rejected:
             return
 
-    def schema(self, id: SchemaId) -> Schema:
+    def schema(self, id: SchemaId, subject: str | None = None) -> Schema:
         """Raises `Rejected` if the registry says that there is none, and `RegistryAway` for any other failure."""
         if isinstance(id, int) and id <= 0:
             raise Rejected("unknown_schema", f"{id} is no schema id")
-        found = self._get(f"schemas/{'guids' if isinstance(id, uuid.UUID) else 'ids'}/{id}", f"schema {id}")
+        found = (
+            self._get(f"schemas/guids/{id}", f"schema {id}") if isinstance(id, uuid.UUID) else self._find(id, subject)
+        )
         references: dict[str, str] = {}
         self._follow(found, references, set())
-        return Schema(found.get("schemaType") or "AVRO", found["schema"], references)
+        return Schema(found.get("schemaType") or "AVRO", found["schema"], references, Encryption.of(found))
+
+    def _find(self, id: int, subject: str | None) -> dict[str, Any]:
+        """Under the topic's subject or else under none, since a producer may name its subjects in another way."""
+        path, what = f"schemas/ids/{id}", f"schema {id}"
+        if subject is None:
+            return self._get(path, what)
+        try:
+            return self._get(path, what, subject=subject)
+        except (Rejected, _Refused) as first:
+            try:
+                return self._get(path, what)
+            except (Rejected, _Refused):
+                raise first from None
 
     def _follow(self, schema: dict[str, Any], references: dict[str, str], seen: set[str]) -> None:
+        context = _CONTEXT.match(schema.get("subject") or "")
         for reference in schema.get("references") or []:
             name, subject, version = reference["name"], reference["subject"], reference["version"]
+            if context and not _CONTEXT.match(subject):  # it is then in the context of the schema that refers to it
+                subject = context[0] + subject
             if name not in seen:
                 seen.add(name)
                 path = f"subjects/{quote(subject, safe='')}/versions/{version}"
@@ -92,7 +118,7 @@ class RegistryClient:
         except httpx.HTTPError as error:
             raise RegistryAway(f"{self._name} does not answer: {error or type(error).__name__}") from error
         if response.status_code in (401, 403):
-            raise RegistryAway(
+            raise _Refused(
                 f"{self._name} refuses the worker ({response.status_code}); check registry.username and its password"
             )
         try:

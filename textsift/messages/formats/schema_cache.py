@@ -41,7 +41,7 @@ class SchemaCache:
 
     def __init__(self, client: RegistryClient, readers: Mapping[str, Callable[[Schema], Reader]]) -> None:
         self._client, self._readers = client, readers
-        self._fetches: dict[SchemaId, _Fetch] = {}  # the one used last comes last
+        self._fetches: dict[tuple[SchemaId, str], _Fetch] = {}  # by id and subject; the one used last comes last
         self._closed = threading.Event()
 
     def __enter__(self) -> Self:
@@ -53,7 +53,7 @@ class SchemaCache:
     def decoder(self, schema_type: str) -> Callable[[Record], dict[str, Any]]:
         def decode(record: Record) -> dict[str, Any]:
             id, payload = unframed(record)
-            fetch = self._fetch(id)
+            fetch = self._fetch(id, f"{record.partition.topic}-value")
             if not fetch.done.is_set() or fetch.outcome is None:
                 raise TryLater(fetch.done, lambda: fetch.cause)
             if fetch.type and fetch.type != schema_type:
@@ -64,23 +64,24 @@ class SchemaCache:
 
         return decode
 
-    def _fetch(self, id: SchemaId) -> _Fetch:
-        fetch = self._fetches.pop(id, None)
+    def _fetch(self, id: SchemaId, subject: str) -> _Fetch:
+        """An id is unique only within a context, which the registry finds by the subject."""
+        fetch = self._fetches.pop((id, subject), None)
         if fetch is None or time.monotonic() > fetch.expires:
             others_wait = not all(other.done.is_set() for other in self._fetches.values())
             fetch = _Fetch()
-            threading.Thread(target=self._keep_trying, args=(id, fetch), name="registry", daemon=True).start()
+            threading.Thread(target=self._keep_trying, args=(id, subject, fetch), name="registry", daemon=True).start()
             fetch.done.wait(0 if others_wait else _WAIT_SECONDS)
             if len(self._fetches) >= _MOST_SCHEMAS:
                 del self._fetches[next(iter(self._fetches))]
-        self._fetches[id] = fetch
+        self._fetches[id, subject] = fetch
         return fetch
 
-    def _keep_trying(self, id: SchemaId, fetch: _Fetch) -> None:
+    def _keep_trying(self, id: SchemaId, subject: str, fetch: _Fetch) -> None:
         pause = 0.25
         while fetch.outcome is None and not self._closed.is_set():
             try:
-                schema = self._client.schema(id)
+                schema = self._client.schema(id, subject)
             except Rejected as rejection:
                 fetch.outcome, fetch.expires = rejection, time.monotonic() + _REFUSAL_SECONDS
             except Exception as error:
@@ -93,6 +94,8 @@ class SchemaCache:
         fetch.done.set()
 
     def _reader(self, id: SchemaId, schema: Schema) -> Reader | Rejected:
+        if schema.encryption.whole:
+            return Rejected("encrypted", f"schema {id} has an ENCRYPT_PAYLOAD rule, and textsift does not decrypt")
         try:
             return self._readers[schema.type](schema)
         except Exception as error:  # each library has errors of its own for a schema that it cannot take
