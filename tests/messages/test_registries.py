@@ -97,9 +97,8 @@ def test_an_encrypted_field_is_never_taken_for_text(server, decoders, format):
     def written(phase="domainRules", **rule):
         rules = {phase: [{"name": "hide", "kind": "TRANSFORM", "mode": "WRITEREAD", "type": "ENCRYPT"} | rule]}
         contract = {"ruleSet": rules, "metadata": {"tags": {mail: ["PII"]}}}
-        return outcome(
-            decoders[format], framed(server.register("c", schema=schema, schemaType=kind, **contract), payload)
-        )
+        registered = server.register("contract", schema=schema, schemaType=kind, **contract)
+        return outcome(decoders[format], framed(registered, payload))
 
     fields = written(tags=["PII"])
     assert read_post(fields, Route(), [], 1).text == "hi"

@@ -34,8 +34,8 @@ class AvroReader:
         for text in (*schema.references.values(), schema.text):
             plain = json.loads(text, object_hook=lambda part: {k: v for k, v in part.items() if k != "logicalType"})
             self._schema = fastavro.parse_schema(plain, named, _ignore_default_error=True)
-        for name, kind in named.items():
-            for field in kind.get("fields", ()):
+        for name, declared in named.items():
+            for field in declared.get("fields", ()):
                 if schema.encryption.covers(f"{name}.{field['name']}", field.get(TAGS, ())):
                     field["type"] = _encrypted(field["type"])
         self._named = {"writer": named, "reader": {}}
@@ -56,15 +56,15 @@ class AvroReader:
         return fields
 
 
-def _encrypted(kind: Any) -> Any:
+def _encrypted(declared: Any) -> Any:
     """A field's type, with its strings read as `Ciphertext`."""
-    if isinstance(kind, list):
-        return list(map(_encrypted, kind))
-    if kind == "string" or (isinstance(kind, dict) and kind["type"] == "string"):
+    if isinstance(declared, list):
+        return list(map(_encrypted, declared))
+    if declared == "string" or (isinstance(declared, dict) and declared["type"] == "string"):
         return {"type": "string", "logicalType": "ciphertext"}
-    if isinstance(kind, dict):
-        return kind | {key: _encrypted(kind[key]) for key in ("items", "values") if key in kind}
-    return kind
+    if isinstance(declared, dict):
+        return declared | {key: _encrypted(declared[key]) for key in ("items", "values") if key in declared}
+    return declared
 
 
 class _BoundedDecoder(BinaryDecoder):
