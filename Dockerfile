@@ -8,10 +8,11 @@ COPY textsift /src/textsift
 RUN python -m venv /opt/textsift && pip install --no-cache-dir uv
 # torch's usual build is the one for CUDA. Its build for CPUs is some gigabytes smaller.
 RUN uv pip install --python /opt/textsift/bin/python --no-cache --compile-bytecode --constraints /src/constraints.txt \
-    $([ "$DEVICE" = cuda ] || echo --torch-backend cpu) /src
+    $([ "$DEVICE" = cuda ] || echo --torch-backend cpu) "/src[msk]"
 # Classifying one post downloads the encoder, so that the image starts offline.
 RUN echo hello | HF_HOME=/opt/textsift/hub textsift classify --device cpu && chmod -R a+rX /opt/textsift/hub
 
+# It needs no C compiler: where Triton finds none, torch uses its own kernels.
 FROM python:3.12-slim
 COPY --from=build /opt/textsift /opt/textsift
 RUN useradd --uid 10001 --create-home textsift

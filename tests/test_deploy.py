@@ -36,3 +36,9 @@ def test_the_apis_port_is_the_same_everywhere_and_has_keys_in_a_cluster():
     port = tomllib.loads((ROOT / "deploy/worker/textsift.toml").read_text(encoding="utf-8"))["api"]["port"]
     compose = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text(encoding="utf-8"))
     assert f"127.0.0.1:{port}:{port}" in compose["services"]["worker"]["ports"] and port == api["port"]
+
+
+def test_the_image_can_log_in_to_msk_and_takes_a_reload_as_process_1():
+    dockerfile = (ROOT / "Dockerfile").read_text(encoding="utf-8")
+    assert re.search(r"/src\[[\w,]*\bmsk\b", dockerfile) and 'ENTRYPOINT ["textsift"]' in dockerfile
+    assert "sh -c 'kill -HUP 1'" in (ROOT / "deploy/worker/textsift.toml").read_text(encoding="utf-8")
