@@ -11,9 +11,12 @@ from benchmarks.harness.workers import write_config
 from textsift import Classifier
 from textsift.admin.checks import findings
 from textsift.config.loading import load_settings
+from textsift.config.settings import Route
+from textsift.messages.posts import read_post
 
 SCAM = "Congratulations! You have won a free cash prize. Call 09061230000 now to claim"
 KIND = "Lovely walk by the river this morning"
+UNSENT = "__debezium_unavailable_value"
 MENTION = (
     '<span class="h-card"><a href="https://social.example/@sam" class="u-url mention">@<span>sam</span></a></span>'
 )
@@ -26,6 +29,16 @@ def status(content, **fields):
 def commit(operation="create", collection="post", **record):
     change = {"operation": operation, "collection": f"app.bsky.feed.{collection}", "rkey": "k", "cid": "c"}
     return {"did": "did:plc:example", "kind": "commit", "commit": change | ({"record": record} if record else {})}
+
+
+def message(operation="create", **record):
+    """A commit as Jetstream's subscribeEvents sends it."""
+    about = {"$type": "network.bsky.jetstream.subscribeEvents#commit", "did": "did:plc:example", "seq": 1}
+    return {"$type": "message", "payload": about | commit(operation, **record)["commit"]}
+
+
+def streamed(event, payload):
+    return {"stream": ["public"], "event": event, "payload": json.dumps(payload)}
 
 
 def change(op, after, before=None):
@@ -42,12 +55,19 @@ EVENTS = {
         (status(f"<p>{SCAM}</p>", account={"acct": "admin"}), "allow"),
         (status(f'<p><a href="https://www.scam.example/a">{KIND}</a></p>'), "flag"),
         (status(f"<p>{KIND}</p>", spoiler_text="CW <https://scam.example/win>"), "flag"),
+        (streamed("update", status(f"<p>{KIND}</p>")), "allow"),
+        (streamed("status.update", status("", reblog=status(f"<p>{SCAM}</p>"))), "flag"),
+        (streamed("update", status(f"<p>{SCAM}</p>", account={"acct": "admin"})), "allow"),
         ({"event": "delete", "payload": "11"}, "missing_text"),
     ],
     "bluesky.jetstream": [
         (commit(text=KIND, langs=["en"]), "allow"),
         (commit(text="", embed={"images": [{"alt": SCAM}]}), "flag"),
         (commit(text="", embed={"media": {"external": {"title": SCAM}}}), "flag"),
+        (commit(text="", embed={"items": [{"alt": ""}, {"alt": SCAM}]}), "flag"),
+        (message(text=KIND), "allow"),
+        (message(text="", embed={"media": {"items": [{"alt": SCAM}]}}), "flag"),
+        (message("delete"), "only"),
         (commit("delete"), "only"),
         (commit(collection="like", subject={"cid": "c"}), "only"),
         ({"did": "did:plc:example", "kind": "identity", "identity": {"handle": "sam.example"}}, "only"),
@@ -55,6 +75,7 @@ EVENTS = {
     "shop.public.comments": [
         (change("c", {"id": 7, "title": None, "body": KIND}), "allow"),
         (change("u", {"id": 7, "title": "Hello", "body": SCAM}), "flag"),
+        (change("u", {"id": 7, "title": None, "body": UNSENT}), "missing_text"),
         (change("d", None, {"id": 7, "body": SCAM}), "only"),
     ],
     "shop.app.comments": [(change("c", json.dumps({"_id": {"$oid": "0a"}, "body": SCAM})), "flag")],
@@ -82,9 +103,25 @@ def test_every_event_has_its_outcome_through_kafka(site):
     verdicts = site.broker.verdicts(site.verdicts, len(judged))
     assert {(v["source"]["topic"], v["source"]["offset"]): flagged(v) for v in verdicts} == judged
     jetstream = f"{site.group}.bluesky.jetstream"
-    until(lambda: worker.metric("textsift_skipped_total", topic=jetstream, reason="only") == 3)
+    until(lambda: worker.metric("textsift_skipped_total", topic=jetstream, reason="only") == 4)
     until(lambda: worker.metric("textsift_rule_matches_total", rule="blocked-domains") == 2)
     assert site.broker.read(site.dead_letters) == []
+
+
+@pytest.mark.parametrize(
+    ("topic", "event", "id", "text"),
+    [
+        ("bluesky.jetstream", commit(text="hi"), "c", "hi"),
+        ("bluesky.jetstream", message(text="hi", embed={"items": [{"alt": "a cat"}]}), "c", "hi\na cat"),
+        ("mastodon.statuses", status("<p>hi</p>"), "11", "hi"),
+        ("mastodon.statuses", streamed("update", status("<p>hi</p>", spoiler_text="a<b>c")), "11", "a<b>c\nhi"),
+        ("shop.public.comments", change("u", {"id": 7, "title": "hi", "body": UNSENT}), 7, "hi"),
+    ],
+)
+def test_each_shape_of_event_gives_its_id_and_just_its_text(topic, event, id, text):
+    (route,) = [Route(**route) for route in ROUTES if route["input"] == topic]
+    post = read_post(event, route, [], "its place")
+    assert (post.id, post.text) == (id, text)
 
 
 def test_check_says_what_would_become_of_a_routes_records(site, apache_kafka):

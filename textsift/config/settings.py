@@ -143,7 +143,8 @@ class Route(Section):
     markup_fields: list[str] = []  # all the text fields
     only: dict[str, Annotated[list[Value], Field(min_length=1)]] = {}
     missing_text: Literal["dead_letter", "skip"] = "dead_letter"
-    id_field: str = "id"
+    placeholder: str = Field("__debezium_unavailable_value", min_length=1)  # stands for a text that was not sent
+    id_field: str | Annotated[list[str], Field(min_length=1)] = "id"
     models_field: str = ""  # a post cannot choose
     models: list[str] = []  # all of them
     output: Topic = "verdicts"
@@ -160,6 +161,10 @@ class Route(Section):
     @cached_property
     def text_fields(self) -> list[str]:
         return [self.text_field] if isinstance(self.text_field, str) else self.text_field
+
+    @cached_property
+    def id_fields(self) -> list[str]:
+        return [self.id_field] if isinstance(self.id_field, str) else self.id_field
 
     @field_validator("only", mode="before", json_schema_input_type=dict[str, Value | list[Value] | dict[str, Any]])
     @classmethod

@@ -5,6 +5,7 @@ and a step may pass through a string that holds JSON. A key that itself holds do
 """
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from textsift.messages.json_text import Numeral, from_json, too_deep
@@ -74,6 +75,7 @@ def _walk(value: Any, path: str, place: str) -> Iterator[tuple[str, Any]]:
             yield f"{place}.{key}", child
 
 
+@lru_cache(maxsize=1)  # a route's paths pass through the same string, one after another
 def _held_json(text: str) -> Any:
     if not text.lstrip().startswith(("{", "[")) or too_deep(text):
         return None

@@ -95,16 +95,16 @@ def read_post(fields: Mapping[str, Any] | str, route: Route, models: Sequence[st
         if set(map(as_text, wanted)).isdisjoint(values_at(fields, path)):
             raise Skipped("only")
     texts = _texts(fields, route)
-    id = field_at(fields, route.id_field)
+    for id_field in route.id_fields:
+        if (id := field_at(fields, id_field)) is not None:
+            break
     if isinstance(id, bytes):
         id = base64.b64encode(id).decode()
     if id == "" and route.format == "protobuf":  # which cannot tell that from no id
         id = None
     chosen = field_at(fields, route.models_field) if route.models_field else None
     if chosen is not None or type(id) not in _PLAIN_IDS:
-        validated(
-            PostMessage, {"id": id, "text": "", "models": chosen}, {"id": route.id_field, "models": route.models_field}
-        )
+        validated(PostMessage, {"id": id, "text": "", "models": chosen}, {"id": id_field, "models": route.models_field})
     for name in chosen or ():
         if name not in models:
             detail = f"`{route.models_field}` names {name[:64]!r}, but the route has {', '.join(models)}"
@@ -141,7 +141,7 @@ def _require_plain(found: Sequence[tuple[str, Any]]) -> None:
 
 
 def _texts(fields: Mapping[str, Any], route: Route) -> list[tuple[str, str]]:
-    texts = [found for path in route.text_fields for found in fields_at(fields, path)]
+    texts = [found for path in route.text_fields for found in fields_at(fields, path) if found[1] != route.placeholder]
     _require_plain(texts)
     for path, value in texts:
         if not isinstance(value, str):
