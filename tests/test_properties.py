@@ -60,7 +60,6 @@ def test_our_own_settings_win_and_unused_keys_are_named(tmp_path, caplog):
 @pytest.mark.parametrize(
     ("content", "encoding", "message"),
     [
-        ("ssl.truststore.location=a.jks", "utf-8", "export it as PEM"),
         ("", "utf-8", "has no Kafka"),
         (OAUTH, "utf-16", "UTF-8"),
     ],
@@ -68,3 +67,12 @@ def test_our_own_settings_win_and_unused_keys_are_named(tmp_path, caplog):
 def test_a_file_that_cannot_serve_says_why(tmp_path, content, encoding, message):
     with pytest.raises(UsageError, match=message):
         loaded(tmp_path, content, encoding=encoding)
+
+
+def test_a_value_means_what_it_does_to_kafkas_own_clients(tmp_path, caplog):
+    login = r"""sasl.jaas.config=ScramLoginModule required username="u" password="a\\"b\\\\c";"""
+    lines = ["metadata.broker.list=b.example:9096", "security.protocol=sasl_ssl", "compression.type=none", login]
+    kafka = loaded(tmp_path, "\n".join([*lines, "sasl.mechanism=SCRAM-SHA-512", "ssl.truststore.location="]))
+    names = ("security_protocol", "sasl_plain_password", "compression_type", "ssl_cafile")
+    assert [Cluster(kafka).option("producer", name) for name in names] == ["SASL_SSL", 'a"b\\c', None, None]
+    assert kafka.bootstrap == "b.example:9096" and not caplog.records

@@ -12,8 +12,9 @@ from kafka.record.default_records import DefaultRecordBatchBuilder
 from benchmarks.harness.brokers import until
 from textsift.config.settings import KafkaSettings
 from textsift.errors import Halt
-from textsift.kafka import Cluster, Consumer, Producer, Unavailable, oauth, unpacking
+from textsift.kafka import Cluster, Consumer, Producer, Unavailable, unpacking
 from textsift.kafka.cluster import TopicPlan
+from textsift.kafka.login import oauth
 from textsift.messages.records import Outgoing, Partition
 
 

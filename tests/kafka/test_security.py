@@ -15,6 +15,7 @@ from confluent_kafka.admin import ScramCredentialInfo, ScramMechanism, UserScram
 from benchmarks.harness.brokers import ApacheKafka, free_port
 from benchmarks.harness.workers import Site
 from tests.conftest import HAS_JAVA, need
+from tests.test_properties import loaded
 from textsift.config.settings import KafkaSettings
 from textsift.kafka import Cluster, Unavailable
 
@@ -83,6 +84,21 @@ def test_a_password_from_a_file_works_and_a_wrong_one_is_named(secured, tmp_path
     (line,) = refused.last_words().splitlines()
     assert "refused the SASL user name or password" in line
     assert "not-that-one" not in line and PASSWORD not in caplog.text and "reading" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "timeouts", ["session.timeout.ms=45000", "request.timeout.ms=60000"], ids=["Confluent", "Azure"]
+)
+def test_a_services_file_with_a_java_trust_store_logs_in(secured, tmp_path, timeouts):
+    kafka, address, options = secured
+    store = "keytool -import -noprompt -keystore trust.jks -storetype JKS -storepass changeit -file"
+    subprocess.run([*store.split(), options["ssl_cafile"]], cwd=tmp_path, check=True, capture_output=True)
+    login = f"sasl.jaas.config=PlainLoginModule required username='worker' password='{PASSWORD}';"
+    lines = [f"bootstrap.servers={address}", "security.protocol=SASL_SSL", "sasl.mechanism=PLAIN", login, timeouts]
+    cluster = Cluster(loaded(tmp_path, "\n".join([*lines, "ssl.truststore.location=trust.jks"])))
+    kafka.create(topic := f"topic-{tmp_path.name[-1]}")
+    assert topic in cluster.topics()
+    cluster.connect("consumer", group_id="readers").close()
 
 
 class TokenEndpoint(BaseHTTPRequestHandler):

@@ -12,8 +12,10 @@ from kafka.admin import ConfigResource
 from textsift.config.settings import KafkaSettings
 from textsift.errors import Halt, TextsiftError, UsageError
 from textsift.kafka.errors import Unavailable, translated
-from textsift.kafka.oauth import ClientCredentials
-from textsift.kafka.options import OAUTH, client_options
+from textsift.kafka.login.msk import AWS, AwsLogin
+from textsift.kafka.login.oauth import ClientCredentials
+from textsift.kafka.login.stores import STORE_PASSWORDS
+from textsift.kafka.options import OAUTH, OAUTH_URLENCODE, client_options
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +56,12 @@ class Cluster:
         self.needing_keys: set[str] = set()  # topics that have refused a record with none, as compacted ones do
         self._plans: dict[str, TopicPlan] = {}
         known = {role: set(client.DEFAULT_CONFIG) for role, client in _CLIENTS.items()}
-        self._options = client_options(settings, known | {"oauth": OAUTH})
+        ours = {"oauth": [*OAUTH, OAUTH_URLENCODE], "aws": AWS, "stores": STORE_PASSWORDS}
+        self._options = client_options(settings, known | ours)
+        if self.option("admin", "sasl_mechanism") == "AWS_MSK_IAM":
+            login = AwsLogin(self._options["aws"], settings.bootstrap)
+            for role in _CLIENTS:
+                self._options[role]["sasl_oauth_token_provider"] = login
         self._tokens = None
         if self.option("admin", "sasl_mechanism") == "OAUTHBEARER" and "sasl_oauth_token_url" in self._options["oauth"]:
             self._tokens = ClientCredentials(self._options["oauth"])

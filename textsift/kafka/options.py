@@ -7,6 +7,8 @@ from typing import Any
 
 from textsift.config.settings import KafkaSettings
 from textsift.errors import UsageError
+from textsift.kafka.login.msk import AWS
+from textsift.kafka.login.stores import tls_context
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +42,7 @@ _DEFAULTS = {
 }
 # Ours, not the client's: it wants an object that fetches the tokens.
 OAUTH = [f"sasl_oauth_{name}" for name in ("token_url", "client_id", "client_secret", "scope", "extensions")]
+OAUTH_URLENCODE = "sasl_oauth_urlencode"
 _WORDS = {"true": True, "false": False}
 
 
@@ -60,6 +63,8 @@ def client_options(settings: KafkaSettings, known: Mapping[str, Collection[str]]
         if name.startswith("ssl_") and name.endswith("file") and not Path(value).is_file():
             raise UsageError(f"wrong setting: kafka.options.{name}: there is no file {value}")
     _check_sasl(given)
+    if "SSL" in given.get("security_protocol", "") and (context := tls_context(given)):
+        given["ssl_context"] = context
     # Azure drops a connection that is idle for four minutes. The client wants this above a request's timeout.
     idle_limit = {"connections_max_idle_ms": max(180_000, given.get("request_timeout_ms", 0) + 1000)}
     options = _DEFAULTS | idle_limit | given | {"bootstrap_servers": (settings.bootstrap or "").replace(" ", "")}
@@ -68,7 +73,7 @@ def client_options(settings: KafkaSettings, known: Mapping[str, Collection[str]]
 
 def _typed(name: str, value: Any) -> Any:
     """A variable's value is a string, whatever it stands for; and a password of digits is a string too."""
-    if name.endswith(("password", "username", "_id", "file")) or name in OAUTH:
+    if name.endswith(("password", "username", "_id", "file")) or name in (*OAUTH, *AWS):
         return str(value)
     if name == "api_version":
         parts = value if isinstance(value, list | tuple) else str(value).split(".")
@@ -94,24 +99,9 @@ def _check_sasl(given: Mapping[str, Any]) -> None:
         needed += ["sasl_plain_username", "sasl_plain_password"]
     if needed and given.get("sasl_mechanism") == "OAUTHBEARER" and "sasl_oauth_token_provider" not in given:
         needed += OAUTH[:3]
-    if given.get("sasl_mechanism") == "AWS_MSK_IAM":
-        _check_aws(protocol)
+    if given.get("sasl_mechanism") == "AWS_MSK_IAM" and protocol != "SASL_SSL":
+        raise UsageError("wrong setting: kafka.options: AWS_MSK_IAM needs security_protocol SASL_SSL")
     if not given.get("sasl_oauth_token_url", "https://").startswith(("https://", "http://")):
         raise UsageError("wrong setting: kafka.options.sasl_oauth_token_url must begin with https:// or http://")
     if missing := [name for name in needed if not given.get(name)]:
         raise UsageError(f"wrong setting: kafka.options: {protocol} needs {' and '.join(missing)}")
-
-
-def _check_aws(protocol: str) -> None:
-    """The client meets each of these while it connects, where they look like an unreachable broker."""
-    if protocol != "SASL_SSL":
-        raise UsageError("wrong setting: kafka.options: AWS_MSK_IAM needs security_protocol SASL_SSL")
-    try:
-        from botocore.session import Session
-    except ImportError:
-        raise UsageError("AWS_MSK_IAM needs the extra `msk`: pip install 'textsift[msk]'") from None
-    session = Session()
-    if not session.get_config_variable("region"):
-        raise UsageError("AWS_MSK_IAM needs the cluster's region: set AWS_DEFAULT_REGION")
-    if session.get_credentials() is None:
-        raise UsageError("AWS_MSK_IAM found no AWS credentials in the environment, a profile or a role")

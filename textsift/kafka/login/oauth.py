@@ -4,11 +4,11 @@ import base64
 import json
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
-from urllib.parse import quote_plus, urlencode
+from urllib.parse import quote_plus
 from urllib.request import Request, urlopen
 
 from kafka import errors
@@ -48,9 +48,11 @@ class ClientCredentials(AbstractTokenProvider):  # type: ignore[misc]
 
     def _fetch(self) -> tuple[str, float]:
         url, scope = self._options["sasl_oauth_token_url"], self._options.get("sasl_oauth_scope")
-        form = {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {})
-        request = Request(url, urlencode(form).encode(), {"Accept": "application/json"})
-        login = ":".join(quote_plus(self._options[f"sasl_oauth_client_{part}"]) for part in ("id", "secret"))
+        # OAuth's standard asks for this encoding. Kafka's own clients leave it out unless they are told otherwise.
+        encoded: Callable[[str], str] = quote_plus if self._options.get("sasl_oauth_urlencode", True) else str
+        form = "grant_type=client_credentials" + (f"&scope={encoded(scope)}" if scope else "")
+        request = Request(url, form.encode(), {"Accept": "application/json"})
+        login = ":".join(encoded(self._options[f"sasl_oauth_client_{part}"]) for part in ("id", "secret"))
         request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(login.encode()).decode()}")
         try:
             with urlopen(request, timeout=5) as response:
