@@ -5,7 +5,7 @@ from functools import cache
 from itertools import count
 from typing import Any
 
-from confluent_kafka.schema_registry.confluent.meta_pb2 import field_meta
+from confluent_kafka.schema_registry.confluent.meta_pb2 import field_meta  # type: ignore[attr-defined]
 from google.protobuf import json_format, message_factory
 from google.protobuf.message import DecodeError
 
