@@ -26,6 +26,20 @@ from textsift.messages.markup import read_html
         ("hello <script>free prize", "hello free prize"),
         ("<div>" * 20_000 + "deep", "deep"),
         ("", ""),
+        ("<script>1</script x><p>shown</p><script>2</script>", "shown"),
+        ("<style>1</STYLE/>shown<style>2</style>", "shown"),
+        ("<script><!--<script></script>hidden--></script>shown", "shown"),
+        ("<textarea><!--</textarea><p>shown</p>-->", "<!--\nshown\n-->"),
+        *((f"<{tag}><!--</{tag}> shown -->", "<!-- shown -->") for tag in ("xmp", "iframe", "noscript", "noembed")),
+        ("<plaintext><!-- shown -->", "<!-- shown -->"),
+        ("<svg><style><p>shown</p></style></svg>", "shown"),
+        ("<svg><script/></svg>shown<script></script>", "shown"),
+        ("<svg><text><![CDATA[shown]]></text></svg>", "shown"),
+        ("<math><style>shown</style></math>", "shown"),
+        ("<table>sh<tr><td>cell</td></tr>own</table>", "shown\ncell"),
+        ("sh</div>o<td>wn", "shown"),
+        ('<input value="shown"><input type=hidden value=no><iframe srcdoc="too"></iframe>', "shown too"),
+        ("a\U0010fffd <!-- shown", "a\ufffd <!-- shown"),
     ],
     ids=lambda value: value[:30],
 )
@@ -38,7 +52,18 @@ def test_links_are_kept_apart_from_the_text():
     assert (visible.text, visible.links) == ("here", ["https://a.example/?x=1&y=2", "//b.example/c.png"])
 
 
+def test_a_link_that_the_parser_copies_is_given_once():
+    assert read_html("<p><a href=//a.example>one" + "<p>more" * 50).links == ["//a.example"]
+
+
+def test_a_word_points_to_its_own_place_and_not_to_the_same_letters_in_markup():
+    source = "<a title=free>a</a>\r\n\r\n<script>free</script>&lt;<!-- free --></x free>free"
+    visible = read_html(source)
+    assert visible.source_span(visible.text.index("free"), len(visible.text)) == (len(source) - 4, len(source))
+
+
 PIECES = "< > </ <p> <b> </b> <!-- --> <![ <! <? <a href= <img alt= ' \" & &amp; &# 9 ; <script> </script> a 你".split()
+PIECES += "<table> <td> </table> <textarea> </textarea> <svg> <pre>".split()
 
 
 @given(st.lists(st.sampled_from([*PIECES, " ", "\n", "\r"]) | st.text(st.characters(), max_size=3), max_size=30))

@@ -1,27 +1,43 @@
-"""Reads HTML as a person sees it, and remembers where each character stood in the source."""
+"""Reads HTML as a browser does, and finds where each character of its text stood in the source."""
 
 import html
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from html.parser import HTMLParser
+from typing import NamedTuple
 
-_BLOCKS = frozenset(
+from turbohtml import Comment, Element, Namespace, Node, Text, parse_fragment
+
+_BLOCKS = (
     "address article aside blockquote body br caption center dd details dialog dir div dl dt fieldset figcaption "
     "figure footer form h1 h2 h3 h4 h5 h6 header hr legend li main menu nav ol option p pre section summary table "
     "tbody textarea tfoot thead title tr ul".split()
 )
-_CELLS = frozenset(["td", "th"])
+_GAPS = dict.fromkeys(_BLOCKS, "\n") | {"td": " ", "th": " "}  # what parts an element from the text around it
 _UNSEEN = ("script", "style")
-_LINKING = frozenset(["href", "src", "action"])
-# The parser gets a copy of the same length with no line break and no ampersand. Its column is then an offset into
-# the source, and the text that it reports is as long as it was there.
-_AMPERSAND = "\U0010fffd"
-_REFERENCE = r"&(?:#[0-9]++|#[xX][0-9a-fA-F]++|[a-zA-Z][a-zA-Z0-9]{1,31});?"
-_REFERENCES = re.compile(_REFERENCE)
-_PIECES = re.compile(rf"(?P<blank>[ \t\r\n\f]+)|(?P<reference>{_REFERENCE})|[^ \t\r\n\f&]++(?: [^ \t\r\n\f&]++)*+|&")
-_COMMENT_END = re.compile(r"--!?>")
+_LINKING = ("href", "xlink:href", "src", "action", "formaction")
+_SHOWN = {
+    "img": ("alt",),
+    "input": ("value", "placeholder", "alt"),
+    "textarea": ("placeholder",),
+    "option": ("label",),
+    "optgroup": ("label",),
+    "iframe": ("srcdoc",),
+}
+_END = "\U0010fffd"  # a private character, put after the source to see whether something that never ends swallows it
+_BLANKS = " \t\r\n\f"
+_PIECES = re.compile(rf"[{_BLANKS}]+|[^{_BLANKS}]++(?: [^{_BLANKS}]++)*+")
+_REFERENCE = re.compile(r"&(?:#[0-9]++|#[xX][0-9a-fA-F]++|[a-zA-Z][a-zA-Z0-9]{1,31});?")
 _LONG_NUMBER = re.compile(r"(&#[xX]?)0*(\w{1,8})\w*")
+_PASSED_OVER = re.compile(r"(?s)<!--.{0,2000}?-->|<[!?/a-zA-Z][^<>]*+>")
+
+
+class Run(NamedTuple):
+    """Text that the parser gave in one piece. It knows where tags stand, but not where text does."""
+
+    start: int  # in the visible text
+    earliest: int  # its source begins no earlier than this
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,101 +51,133 @@ class Visible:
 
     text: str
     links: list[str] = field(default_factory=list)
-    # For each piece of the text: where it starts, and its span in the source. With none, the text is the source.
-    pieces: list[tuple[int, int, int]] = field(default_factory=list)
+    source: str = ""
+    runs: list[Run] = field(default_factory=list)  # with none, the text is the source
 
     def source_span(self, start: int, end: int) -> tuple[int, int]:
-        return (self._source(start)[0], self._source(end - 1)[1]) if self.pieces else (start, end)
+        if not self.runs:
+            return start, end
+        first, last = self._source(start), self._source(end - 1)
+        return min(first[0], last[0]), max(first[1], last[1])  # a browser moves a table's stray text before it
 
     def _source(self, place: int) -> tuple[int, int]:
-        index = bisect_right(self.pieces, place, key=lambda piece: piece[0])
-        first, start, end = self.pieces[index - 1]
-        last = self.pieces[index][0] if index < len(self.pieces) else len(self.text)
-        if last - first != end - start:  # a character reference or a gap, which has no parts
-            return start, end
-        return start + place - first, start + place - first + 1
+        """Follows the place's run through the source. A blank has no place of its own."""
+        run = self.runs[bisect_right(self.runs, place, key=lambda run: run.start) - 1]
+        span = run.earliest, run.earliest
+        written = _characters(self.source, run.earliest, self.text[run.start : place + 2000])
+        for wanted in self.text[run.start : place + 1]:
+            missing = span[1], span[1]
+            span = missing if wanted in _BLANKS else next((at for found, at in written if found == wanted), missing)
+        return span
+
+
+def _characters(source: str, place: int, shown: str) -> Iterator[tuple[str, tuple[int, int]]]:
+    """The source's characters from a place on, each with its span, without the tags that are not `shown` as text."""
+    while place < len(source):
+        characters, end = source[place], place + 1
+        if (reference := _REFERENCE.match(source, place)) and reference[0] not in shown:
+            characters, end = _unescaped(reference), reference.end()
+        elif (tag := _PASSED_OVER.match(source, place)) and tag[0] not in shown:
+            characters, end = "", tag.end()
+        yield from ((character, (place, end)) for character in characters)
+        place = end
+
+
+def _unescaped(reference: re.Match[str]) -> str:
+    """Python refuses to read a number of thousands of digits, and eight already name no character."""
+    return html.unescape(_LONG_NUMBER.sub(r"\1\2", reference[0]))
+
+
+def unescape(text: str) -> str:
+    """With its character references read."""
+    return _REFERENCE.sub(_unescaped, text)
 
 
 def read_html(source: str) -> Visible:
     """Takes any string, in time proportional to its length."""
-    parser = _Parser(source)
-    parser.feed(source.replace("&", _AMPERSAND).replace("\n", " "))
-    # What is left is a tag, comment or script that never ends. Some clients show that, so it is read as text.
-    # The parser's own `close` would take quadratic time over it.
-    parser.add_text(len(source) - len(parser.rawdata), len(source))
-    return Visible("".join(parser.texts), parser.links, parser.pieces)
+    # The parser counts CRLF as one character, which would shift its offsets.
+    prepared = source.replace("\r\n", " \n").replace(_END, "\ufffd")
+    reader = _Reader()
+    reader.read(parse_fragment(prepared + _END, source_locations=True, scripting=True))
+    if not reader.ended:  # Some clients show a tag or a comment that never ends, so it is read as text.
+        reader.place = max(prepared.find("<", reader.place), reader.place)
+        reader.add_text(unescape(prepared[reader.place :]))
+    return Visible("".join(reader.texts), reader.links, source, reader.runs)
 
 
-def _character(reference: str) -> str:
-    """Python refuses to read a number of thousands of digits, and eight already name no character."""
-    return html.unescape(_LONG_NUMBER.sub(r"\1\2", reference))
+class _Reader:
+    """Collects a tree's text and links."""
 
-
-class _Parser(HTMLParser):
-    CDATA_CONTENT_ELEMENTS = _UNSEEN  # type: ignore[misc]
-
-    def __init__(self, source: str) -> None:
-        super().__init__()
+    def __init__(self) -> None:
         self.texts: list[str] = []
         self.links: list[str] = []
-        self.pieces: list[tuple[int, int, int]] = []
-        self._source, self._length = source, 0
+        self.runs: list[Run] = []
+        self.place = 0  # in the source; nothing that is still to be read begins before it
+        self.ended = False
+        self._length = self._preformatted = 0
         self._gap = ""  # the space or line break that is due before the next text
-        self._unseen, self._preformatted = False, 0
+        self._tags_read: set[int] = (
+            set()
+        )  # by offset, since the parser copies an element such as `a` that was left open
 
-    def add_text(self, start: int, end: int) -> None:
-        for piece in _PIECES.finditer(self._source, start, end):
-            if piece.lastgroup == "blank":
-                self._part("\n" if self._preformatted and "\n" in piece[0] else " ")
-                continue
-            if self._gap and self.pieces:
-                self._add(self._gap, piece.start(), piece.start())
-            self._gap = ""
-            self._add(_character(piece[0]) if piece.lastgroup else piece[0], *piece.span())
+    def read(self, root: Element) -> None:
+        """With a stack of its own, since the tree may be deeper than Python's."""
+        stack: list[tuple[Node, Iterator[Node]]] = [(root, iter(root.children))]
+        while stack:
+            parent, children = stack[-1]
+            node = next(children, None)
+            if node is None:
+                stack.pop()
+                if stack and isinstance(parent, Element):
+                    self._close(parent)
+            elif isinstance(node, Text):
+                if _is_unseen(parent) and not node.data.endswith(_END):
+                    self.place += len(node.data)
+                else:
+                    self.add_text(node.data)
+            elif isinstance(node, Comment):
+                self.place += 0 if node.data.endswith(_END) else len(node.data) + len("<!>")
+            else:
+                if isinstance(node, Element):
+                    self._open(node)
+                stack.append((node, iter(node.children)))
 
-    def _add(self, text: str, start: int, end: int) -> None:
-        self.pieces.append((self._length, start, end))
-        self.texts.append(text)
-        self._length += len(text)
+    def add_text(self, text: str) -> None:
+        if _END in text:
+            text, self.ended = text.replace(_END, ""), True
+        self.runs.append(Run(self._length, self.place))
+        self.place += len(text)
+        for piece in _PIECES.findall(text):
+            if piece[0] in _BLANKS:
+                self._part("\n" if self._preformatted and "\n" in piece else " ")
+            else:
+                self.texts.append(self._gap + piece if self.texts else piece)
+                self._length += len(self.texts[-1])
+                self._gap = ""
 
     def _part(self, gap: str) -> None:
-        self._gap = "\n" if self._gap == "\n" else gap
+        self._gap = "\n" if self._gap == "\n" else gap or self._gap
 
-    def handle_data(self, data: str) -> None:
-        if not self._unseen:
-            start = self.getpos()[1]
-            self.add_text(start, start + len(data))
+    def _open(self, element: Element) -> None:
+        self._part(_GAPS.get(element.tag, ""))
+        self._preformatted += element.tag == "pre"
+        if not (location := element.source_location) or location.start_tag.start_offset in self._tags_read:
+            return
+        self._tags_read.add(location.start_tag.start_offset)
+        self.links += [target for name in _LINKING if name in location.attrs and (target := element.attr(name))]
+        for name in _SHOWN.get(element.tag, ()):
+            if (shown := element.attr(name)) and (element.tag, element.attr("type")) != ("input", "hidden"):
+                self.place = location.attrs[name].start_offset + len(name)
+                self.add_text(f" {shown} ")
+        self.place = location.start_tag.end_offset
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._edge(tag, 1)
-        for name, value in dict(reversed(attrs)).items():  # of two with one name, a browser takes the first
-            if value and name in _LINKING:
-                written = self._source[slice(*self._span_of(value))]
-                self.links.append(_REFERENCES.sub(lambda match: _character(match[0]), written))
-            elif value and name == "alt" and tag == "img":
-                self._part(" ")
-                self.add_text(*self._span_of(value))
-                self._part(" ")
+    def _close(self, element: Element) -> None:
+        self._part(_GAPS.get(element.tag, ""))
+        self._preformatted -= element.tag == "pre"
+        if (location := element.source_location) and location.end_tag:
+            self.place = max(self.place, location.end_tag.end_offset)
 
-    def _span_of(self, value: str) -> tuple[int, int]:
-        start = self.getpos()[1] + (self.get_starttag_text() or "").rfind(value)
-        return start, start + len(value)
 
-    def handle_endtag(self, tag: str) -> None:
-        self._edge(tag, -1)
-
-    def _edge(self, tag: str, step: int) -> None:
-        if tag in _BLOCKS or tag in _CELLS:
-            self._part(" " if tag in _CELLS else "\n")
-        if tag == "pre":
-            self._preformatted = max(self._preformatted + step, 0)
-        self._unseen = tag in _UNSEEN and step > 0
-
-    def parse_comment(self, i: int, report: bool = True) -> int:
-        """Ends a comment where browsers do. Older Pythons read on past `<!-->` and `--!>`, and would miss text."""
-        end = _COMMENT_END.search(self.rawdata, i + 2)
-        return end.end() if end else -1
-
-    def parse_marked_section(self, i: int, report: bool = True) -> int:
-        """To a browser `<![` begins a comment that ends at the next `>`. Older Pythons raise an error."""
-        return self.rawdata.find(">", i) + 1 or -1
+def _is_unseen(parent: Node) -> bool:
+    """MathML knows no such elements, and so shows their text."""
+    return isinstance(parent, Element) and parent.tag in _UNSEEN and parent.namespace != Namespace.MATHML
