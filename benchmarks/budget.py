@@ -31,7 +31,8 @@ def shares(classifier: Classifier, pool: Scored) -> list[float]:
     found = []
     for seed in range(SPLITS):
         rows = random.Random(seed).sample(range(len(pool)), len(pool))
-        entries = propose(classifier.policy.thresholds, part(pool, rows[:POSTS]), BUDGET).entries
+        kept = [entry for entry in classifier.policy.thresholds if entry.never_block]
+        entries = propose(classifier.policy.thresholds, part(pool, rows[:POSTS]), BUDGET, kept=kept).entries
         found.append(float((part(pool, rows[POSTS:]).actions(entries) == REVIEW).mean()))
     return found
 

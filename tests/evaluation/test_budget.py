@@ -106,3 +106,9 @@ def test_a_label_that_feedback_teaches_keeps_its_threshold(own, options):
     assert taught.review == 0.5 and (taught in kept) == bool(own or "keep" in options)
     with pytest.raises(UsageError, match="leaves no label"):
         starting_entries(thresholds_for(None, manifests), manifests, False, exclude=["a", "b"])
+
+
+def test_no_budget_moves_a_safeguard_unless_it_is_included():
+    manifests = {"m": manifest("labels", "a", "b", "c")}
+    assert starting_entries(ENTRIES, manifests, False)[1] == {ENTRIES[2]}
+    assert starting_entries(ENTRIES, manifests, False, include=["c"])[1] == set()

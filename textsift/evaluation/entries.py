@@ -59,7 +59,8 @@ def starting_entries(
             entries.append(_for_all_labels(model, manifests[model], any(model == other for other, _ in excluded)))
     for model, label in excluded:
         entries = _without(entries, model, label)
-    kept: set[Threshold] = set()
+    # These are there so that a person sees a cry for help, which no budget should change unasked.
+    kept = {entry for entry in entries if entry.never_block and (entry.model, entry.label) not in included}
     for model, label in _named(keep, manifests, "--keep"):
         own = [replace(e, label=label, excepted=()) for e in entries if e.model == model and e.covers(label)]
         if not own:

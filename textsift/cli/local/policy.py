@@ -31,7 +31,7 @@ def policy(
         str | None, Option(metavar="SHARE", help="The share of the traffic that is harmful.  [default: estimated]")
     ] = None,
     include: Annotated[
-        list[str] | None, Option(metavar="LABEL", help="Give this label a review threshold too. Repeatable.")
+        list[str] | None, Option(metavar="LABEL", help="Fit a review threshold for this label too. Repeatable.")
     ] = None,
     exclude: Annotated[
         list[str] | None, Option("--except", metavar="LABEL", help="Let this label decide nothing. Repeatable.")
