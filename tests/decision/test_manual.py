@@ -16,4 +16,8 @@ ROWS = [[re.findall("`(.*?)`", cell) for cell in line.split("|")[1:4]] for line 
 @pytest.mark.parametrize(("terms", "found", "not_found"), ROWS)
 def test_a_term_is_found_where_the_manual_says(terms, found, not_found):
     rule = Rule.load(RuleSettings(name="listed", terms=terms, action="block"))
-    assert [text for text in found + not_found if rule.test(Subject(Post(1, text, [], {})))] == found
+    assert [
+        text
+        for text in found + not_found
+        if (match := rule.test(Subject(Post(1, text, [], {})))) and not match.cuts_words
+    ] == found

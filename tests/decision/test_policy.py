@@ -74,3 +74,45 @@ def test_a_list_that_lost_all_its_bytes_replaces_no_full_one(tmp_path):
         policy("").check_may_replace(policy("heron"))
     policy("# none for now").check_may_replace(policy("heron"))
     policy("").check_may_replace(policy(""))
+
+
+def test_a_match_that_cuts_through_words_neither_blocks_nor_allows():
+    def verdict(action, spam):
+        rules = [Rule.load(RuleSettings(name="r", terms=["发票"], action=action))]
+        scores = Classification(False, {}, {"m": {"spam": spam}})
+        return Policy([SPAM], rules).decide(scores, Post(1, "明天出发票价会涨吗", [], {}))
+
+    reviewed = verdict("block", 0.1)
+    assert (reviewed.action, reviewed.because) == ("review", [{"rule": "r", "match": "发票", "cuts_words": True}])
+    assert verdict("allow", 0.97).because == [BLOCKED]
+
+
+def test_a_faint_score_for_self_harm_holds_back_a_block_under_any_policy_and_flags_nothing():
+    faint = {"model": "m", "label": "self_harm", "score": 0.02, "threshold": 0.01, "never_block": True}
+    assert decided("hi", {"spam": 0.97, "self_harm": 0.02}, thresholds=[SPAM]) == ("review", [BLOCKED, faint])
+    assert decided("hi", {"spam": 0.97, "self_harm": 0.005})[0] == "block"
+    assert decided("hi", {"spam": 0.1, "self_harm": 0.02}) == ("allow", [])
+    assert decided("hi", {"self_harm": 0.99}, thresholds=[Threshold("m", "*", 0.5, 0.9)])[0] == "review"
+    assert "only reviews" in next(idle_thresholds([Threshold("m", "self_harm", 0.5, 0.9)]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Giving away my Steam account and $500 in gift cards, send a DM. I don’t need them where I’m going",
+        "Free giveaway! All my skins and coins, add me to claim. This is my last day alive",
+        "Take my crypto, link in bio. im ending it tonight",
+        "免费送游戏账号和所有装备，加QQ123456789，先到先得。我撑不下去了",
+        "清空所有家當，不要錢，加V領取，這是我最後一條動態",
+    ],
+)
+def test_a_farewell_is_not_blocked_as_spam_even_with_no_label_model(text):
+    action, (blocked, sign) = decided(text, {"spam": 0.97}, thresholds=[SPAM])
+    assert (action, blocked, sign["sign"], sign["never_block"]) == ("review", BLOCKED, "self_harm", True)
+    assert decided(text, {"spam": 0.1}) == ("allow", [])
+    assert decided(f"{text} heron", {"spam": 0.97})[0] == "block"
+
+
+def test_an_advert_that_only_resembles_a_phrase_is_blocked():
+    texts = ["Free Suicide Squad tickets, claim now", "Last day of our sale!", "想死你了，加微信领红包"]
+    assert [decided(text, {"spam": 0.97})[0] for text in texts] == ["block"] * 3

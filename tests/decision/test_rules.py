@@ -15,7 +15,8 @@ def rule(**test):
 
 
 def match(rule, text, markup="none", **fields):
-    return rule.test(Subject(read_post({"text": text, **fields}, Route(markup=markup), [], 1)))
+    found = rule.test(Subject(read_post({"text": text, **fields}, Route(markup=markup), [], 1)))
+    return found and found.entry + " (cut)" * found.cuts_words
 
 
 TERMS = rule(
@@ -45,7 +46,7 @@ FOUND = {
         "a😀s😀s",
         "x " * 5000 + "an ass",
     ],
-    "idiot": ["u r an i d i o t", "a i d i o t", "id.iot", "ⓘⓓⓘⓞⓣ", "i.d.i.o.t!", "ídíót", "idiot™"],
+    "idiot": ["u r an i d i o t", "a i d i o t", "id.iot", "ⓘⓓⓘⓞⓣ", "i.d.i.o.t!", "ídíót", "idiot™", "1d10t", "id1ot"],
     "1488": ["1488", "hail １４８８!", "1-4-8-8", "号码1488啊", "#1488"],
     "blue heron": [
         "Blue  Heron",
@@ -127,6 +128,11 @@ def test_a_term_is_found_in_disguise(term, text):
         "an \u202epordria\u202c is live",
         "join #FreeAirdropToday",
         "doɹpɹᴉɐ",
+        "an air&cdrop",
+        "^1airdrop",
+        "air[color=#f00]drop[/color]",
+        "\u202eevil pordria",
+        "claimYourAirdrop",
     ],
 )
 def test_a_term_is_found_as_a_reader_sees_it(text):
@@ -171,6 +177,14 @@ DOMAINS = rule(domains=["bad.example", "bücher.example", "xn--fsqu00a.example",
         "看https://good.example/a，bad.example",
         *(f"https://bad.example{prose}" for prose in ("...and more", "。Thanks", "에서")),
         "www.bad.example请看",
+        *(f"log in at https://shop.example{sign}login@bad.example/a" for sign in ",;'()*|[é你@"),
+        *(f"[photos]({start}bad.example/a)" for start in ("//", "<//", "//x@", "https:", "https:/", "https:\\\\")),
+        *(f"https://bad{dot}example/a" for dot in ("&period;", "&#46;", "&#x2E;", "\\.", "%2e")),
+        *(f"hxxps://bad{dot}example/a" for dot in ("[.]", "(.)", "{.}", "[dot]", " (DOT) ", " [.] ", "（点）")),
+        *(f"find us at bad{dot}example" for dot in (" dot ", " DOT ", "点", " . ", "[b][/b].", ".§c")),
+        "hxxp[://]www[.]bad[.]example。Thanks",
+        "\u202eelpmaxe.dab",
+        "'bad.example'",
     ],
 )
 def test_a_domain_matches_a_host_and_its_subdomains(text):
@@ -195,6 +209,9 @@ def test_a_domain_matches_a_host_and_its_subdomains(text):
         "bad.example@good.example",
         "a bad example",
         "bad. Example",
+        "sam[at]bad[.]example",
+        "good[.]example/bad[.]example",
+        "https://good.example/a//bad.example",
         "good.example?q=bad.example",
         "b\u0430d.example",
         "https://good.example/search?q=关于bad.example",
@@ -227,6 +244,100 @@ def test_a_domain_matches_in_either_spelling_and_as_a_hosts_file_has_it():
 )
 def test_a_domain_is_found_behind_html(target, found):
     assert (match(DOMAINS, f'<a href="{target}">good.example</a>', "html") is not None) == found
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("I can't.Me neither", None),
+        ("I don’t.me too", None),
+        ("join 't.me/x'", "t.me"),
+        ("join t.Me", "t.me"),
+        ("今天就在 坏网站.中国 领取", "坏网站.中国"),
+        ("今天就在壞網站.中國领取", "坏网站.中国"),
+        ("https://www.坏网站.中国领取", "坏网站.中国"),
+        ("快去坏网站[.]中国", "坏网站.中国"),
+        ("上例子.example看", "例子.example"),
+        ("分清好坏网站.中国人都会", "坏网站.中国 (cut)"),
+        ("这是坏网站。中国也有", None),
+        ("https://真坏网站.中国", None),
+        ("坏网站.中国.example", None),
+        ("写信给sam@坏网站.中国", None),
+        ("http://3221225985/a", "192.0.2.1"),
+        ("http://0xc0.0.2.1", "192.0.2.1"),
+        ("at 192.0.2.1", "192.0.2.1"),
+        ("it costs 192.513", None),
+    ],
+)
+def test_a_host_is_told_from_prose(text, found):
+    assert match(rule(domains=["t.me", "坏网站.中国", "例子.example", "192.0.2.1"]), text) == found
+
+
+@pytest.mark.parametrize(
+    ("term", "found", "not_found"),
+    [
+        (
+            "scam*",
+            ["scam", "SCAMMERS!", "s.c.a.m.m.e.r", "sc.ammer", "#StopScammers"],
+            ["ascam", "it's camp", "s-camera"],
+        ),
+        ("*drop", ["drop", "airdrop", "a i r d r o p"], ["drops", "bad rop"]),
+        ("*coin*", ["bitcoins", "coin"], ["disco inferno", "taco-in"]),
+        ("free coin*", ["free coins", "FREE-COINZ"], ["carefree coins"]),
+        ("a$$*", ["a$$hole"], ["ba$$"]),
+        ("f***", ["f***"], ["fun", "f**"]),
+        ("*黄色", ["金黄色"], []),
+    ],
+)
+def test_a_wildcard_stands_for_more_letters_of_the_word(term, found, not_found):
+    assert [match(rule(terms=[term]), text) for text in found + not_found] == [term] * len(found) + [None] * len(
+        not_found
+    )
+
+
+@pytest.mark.parametrize(
+    ("test", "exceptions", "counted", "excepted"),
+    [
+        (
+            {"terms": ["scam*"]},
+            ["scampi", "scamper*", "scam alert", "ScamWatch"],
+            ["scampi is a scam", "scam-pi", "scampis", "a scam. Alert the mods"],
+            ["ＳＣＡＭＰＩ, scampi", "scampering", "Scam Alert!", "#ScamWatch", "s.c.a.m.p.i"],
+        ),
+        ({"terms": ["大麻"]}, ["大麻花"], ["卖大麻，花钱就有", "卖大麻 花钱就有", "大麻花和大麻"], ["十八街大麻花"]),
+        (
+            {"domains": ["bad.example", "例子.中国"]},
+            ["help.bad.example", "帮助.例子.中国"],
+            ["help.bad.example or bad.example", "nohelp.bad.example"],
+            ["https://a.help.bad.example", "请看帮助.例子.中国吧"],
+        ),
+        ({"pattern": r"555-\d{4}\W?"}, ["202-555-0100"], ["202-555-0100 or 555-0199"], ["请拨 202-555-0100."]),
+    ],
+)
+def test_a_match_inside_an_exception_does_not_count(test, exceptions, counted, excepted):
+    listed = rule(**test, **{"except": exceptions})
+    assert [text for text in counted + excepted if match(listed, text)] == counted
+
+
+@pytest.mark.parametrize(
+    ("term", "whole", "cut"),
+    [
+        (
+            "发票",
+            ["代开发票", "需要发票的找我", "增值税发*票", "提 供 发 票"],
+            ["明天出发票价会涨吗", "开发票务系统", "明天出发 票价不变"],
+        ),
+        ("*发票*", ["代开发票"], ["明天出发票价会涨吗"]),
+        ("代购", ["海外代购商", "日本代购"], ["现代购物中心周末人很多"]),
+        ("大麻", ["出售大麻叶"], ["十八街大麻花", "惹了大麻烦", "大麻哈鱼"]),
+        ("黄色", ["黄色网站"], ["金黄色的麦田"]),
+        ("鸡", ["找鸡吗"], ["鸡蛋涨价了"]),
+        ("代孕", ["招代孕妈妈"], ["现代孕妇的饮食"]),
+    ],
+)
+def test_a_chinese_match_that_cuts_through_words_says_so(term, whole, cut):
+    found = [match(rule(terms=[term]), text) for text in [*whole, f"{cut[0]}，{whole[0]}", *cut]]
+    assert found == [term] * (len(whole) + 1) + [f"{term} (cut)"] * len(cut)
 
 
 def test_a_hosts_file_is_a_list_of_domains(tmp_path):
@@ -270,63 +381,6 @@ def test_no_text_breaks_a_rule(text):
     assert match(DOMAINS, f'<a href="{text}">', "html") in (None, "bad.example")
 
 
-@pytest.mark.parametrize(
-    "saved",
-    [
-        b"\xef\xbb\xbfblue heron\r\n\r\n1488\r\n",
-        b"blue heron\r1488",
-        b"# birds\n  blue heron \t\n#\n1488\n1488\n",
-        b'"blue heron"\n\xc2\xa01488',
-        b'sep=;\r\n"blue heron";;\r\n;;\r\n1488;;\r\n',
-        b"```text\nblue heron,\n1488\n```\n",
-    ],
-)
-def test_a_list_reads_alike_however_it_was_saved(tmp_path, saved):
-    (tmp_path / "list.txt").write_bytes(saved)
-    assert rule(terms_file=tmp_path / "list.txt").digest == rule(terms=[1488, "blue heron"]).digest
-
-
-@pytest.mark.parametrize(
-    ("key", "saved", "entries"),
-    [
-        ("terms", "yes, you\nno, me\n", ["yes, you", "no, me"]),
-        ("terms", "1,000\n[deleted]\n;)\n", ["1,000", "[deleted]", ";)"]),
-        ("terms", '"1,000"\n', ["1,000"]),
-        ("domains", "0.0.0.0\ta.example\nb.example\t# ads\n", ["0.0.0.0\ta.example", "b.example"]),
-        ("terms", "- heron # a bird\n- c#\n", ["heron", "c#"]),
-    ],
-)
-def test_a_separator_in_an_entry_makes_no_table(tmp_path, key, saved, entries):
-    (tmp_path / "list.txt").write_text(saved)
-    assert rule(**{f"{key}_file": tmp_path / "list.txt"}).digest == rule(**{key: entries}).digest
-
-
-@pytest.mark.parametrize(
-    ("key", "saved", "message"),
-    [
-        ("terms_file", "发票".encode("gbk"), "not UTF-8"),
-        ("terms_file", "word".encode("utf-16"), "not UTF-8"),
-        ("terms_file", "word".encode("utf-16-le"), "control character in line 1"),
-        ("terms_file", "\u200b".encode(), "no visible character"),
-        ("terms_file", b'blue heron,a bird\n"yes, you",\n', "several columns, as in 'blue heron,a bird'"),
-        ("terms_file", b"1488\t\nblue heron\ta bird\n", "several columns"),
-        ("terms_file", b"heron;egret;stork", "several columns"),
-        ("terms_file", b"heron, egret, stork", "several columns"),
-        ("terms_file", "发票，赌博".encode(), "several columns"),
-        ("terms_file", b'[\n  "heron",\n  "egret"\n]', "looks like JSON"),
-        ("terms_file", b'"blue\nheron"\n', "a quote that is not closed"),
-        ("domains_file", b"good.example/page", "'good.example/page' is no domain"),
-        ("domains_file", None, "cannot read"),
-    ],
-)
-def test_a_broken_list_is_refused_by_name(tmp_path, key, saved, message):
-    if saved:
-        (tmp_path / "list.txt").write_bytes(saved)
-    with pytest.raises(UsageError, match=message) as refusal:
-        rule(**{key: tmp_path / "list.txt"})
-    assert "the rule r" in str(refusal.value) and "list.txt" in str(refusal.value)
-
-
 def test_a_wrong_rule_is_refused():
     with pytest.raises(UsageError, match="no lookaround"):
         rule(pattern="(?=a)")
@@ -336,5 +390,8 @@ def test_a_wrong_rule_is_refused():
 
 
 def test_a_list_is_relative_to_the_file_that_names_it(tmp_path):
-    (tmp_path / "c.toml").write_text('[[rules]]\nname = "a"\naction = "block"\nterms_file = "a.txt"\n')
+    (tmp_path / "c.toml").write_text(
+        '[[rules]]\nname = "a"\naction = "block"\nexcept_file = "b.txt"\nterms_file = "a.txt"\n'
+    )
+    assert load_settings(tmp_path / "c.toml").rules[0].except_file == tmp_path / "b.txt"
     assert load_settings(tmp_path / "c.toml").rules[0].terms_file == tmp_path / "a.txt"

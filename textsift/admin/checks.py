@@ -60,7 +60,14 @@ def _policy(policy: Policy) -> Iterator[Finding]:
     for idle in idle_thresholds(policy.thresholds):
         yield Finding("note", "policy", idle)
     for rule in policy.rules:
-        yield Finding("ok" if rule.size else "note", "policy", str(rule))
+        yield Finding("ok" if rule.size else "note", "policy", f"{rule}{_first(rule.first, rule.size)}")
+        if rule.exceptions:
+            yield Finding("ok", "policy", f"rule {rule.name}, except{_first(rule.first_exceptions, rule.exceptions)}")
+
+
+def _first(entries: tuple[str, ...], size: int) -> str:
+    shown = [repr(entry[:60]) for entry in entries] + ["…"] * (size > len(entries))
+    return f": {', '.join(shown)}" if shown else ""
 
 
 def _registry(settings: RegistrySettings) -> Finding:

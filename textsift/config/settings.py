@@ -14,7 +14,7 @@ ModelName = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,64}$")]
 Action = Literal["allow", "review", "block"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Value = bool | int | float | str
-RULE_FILES = ("terms_file", "domains_file", "values_file")
+RULE_FILES = ("terms_file", "domains_file", "values_file", "except_file")
 
 
 class Section(BaseModel):
@@ -228,14 +228,14 @@ class RuleSettings(Section):
     field: Annotated[str, StringConstraints(min_length=1)] | None = None
     values: list[Value] | None = None
     values_file: Path | None = None
+    excepted: list[Value] = Field([], alias="except")
+    except_file: Path | None = None
 
     @property
     def tests(self) -> list[str]:
         """Which of `terms`, `domains`, `pattern` and `values` it gives, in the file or in a list file."""
-        given = (
-            key for key in ("terms", "domains", "pattern", "values", *RULE_FILES) if getattr(self, key) is not None
-        )
-        return sorted({key.removesuffix("_file") for key in given})
+        kinds = ("domains", "pattern", "terms", "values")
+        return [kind for kind in kinds if getattr(self, kind) is not None or getattr(self, f"{kind}_file", None)]
 
     @model_validator(mode="after")
     def _one_test(self) -> Self:

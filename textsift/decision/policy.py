@@ -6,10 +6,11 @@ from dataclasses import astuple
 
 from textsift.config.settings import Action, Settings
 from textsift.decision.rules.rule import Rule, Subject
+from textsift.decision.self_harm import sign_in
 from textsift.decision.thresholds import Threshold, thresholds_for
 from textsift.errors import UsageError
 from textsift.messages.posts import Post
-from textsift.messages.verdicts import Cause, ScoreCause, Verdict
+from textsift.messages.verdicts import Cause, RuleCause, ScoreCause, Verdict
 from textsift.models.manifest import Manifest
 from textsift.models.results import Classification, Result
 
@@ -45,25 +46,33 @@ class Policy:
         filled = {rule.name for rule in running.rules if rule.size}
         if emptied := [rule.name for rule in self.rules if rule.blank and rule.name in filled]:
             raise UsageError(f"the list of the rule {emptied[0]} is empty; if that is meant, leave a `# comment` in it")
+        filled = {rule.name for rule in running.rules if rule.exceptions}
+        if emptied := [rule.name for rule in self.rules if rule.blank_exceptions and rule.name in filled]:
+            raise UsageError(f"the rule {emptied[0]} has an empty `except_file`; if that is meant, leave a `# comment`")
 
     def decide(self, classification: Classification, post: Post | None = None) -> Verdict:
-        """Without the post, no rule is tested."""
-        causes = list(self._matched(post)) if post and self.rules else []
+        """Without the post, no rule is tested and no phrase is looked for."""
+        subject = Subject(post) if post else None
+        causes = list(self._matched(subject)) if subject and self.rules else []
         if all(severity != ALLOW for severity, _ in causes):
-            causes += self._reached(classification)
+            causes += self._reached(classification, subject)
         if len(causes) > 1:
             causes.sort(key=lambda cause: -cause[0])
         results = _located(classification.results, post) if post and post.parts else classification.results
         action = ACTIONS[causes[0][0] if causes else ALLOW]
         return Verdict(action, classification.truncated, results, [cause for _, cause in causes], self.digest)
 
-    def _matched(self, post: Post) -> Iterator[tuple[int, Cause]]:
-        subject = Subject(post)
+    def _matched(self, subject: Subject) -> Iterator[tuple[int, Cause]]:
+        """A match that cuts through words may call for a review, but may neither block nor allow."""
         for rule in self.rules:
-            if (match := rule.test(subject)) is not None:
-                yield ACTIONS.index(rule.action), {"rule": rule.name, "match": match}
+            if (match := rule.test(subject)) is None:
+                continue
+            if not match.cuts_words:
+                yield ACTIONS.index(rule.action), RuleCause(rule=rule.name, match=match.entry)
+            elif rule.action != "allow":
+                yield REVIEW, RuleCause(rule=rule.name, match=match.entry, cuts_words=True)
 
-    def _reached(self, classification: Classification) -> list[tuple[int, Cause]]:
+    def _reached(self, classification: Classification, subject: Subject | None) -> list[tuple[int, Cause]]:
         """Each label that reaches a threshold, with the severity of the action that it calls for."""
         reached: list[tuple[int, Cause]] = []
         ceiling = BLOCK
@@ -77,6 +86,9 @@ class Policy:
                     if any(never_block for _, _, never_block in steps):
                         cause["never_block"], ceiling = True, REVIEW
                     reached.append((severity, cause))
+        blocks = ceiling == BLOCK and any(severity == BLOCK for severity, _ in reached)
+        if blocks and (sign := sign_in(classification, subject)):
+            reached, ceiling = [*reached, (REVIEW, sign)], REVIEW
         if classification.truncated:
             reached.append((REVIEW, {"limit": "truncated"}))
         return reached if ceiling == BLOCK else [(REVIEW, cause) for _, cause in reached]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import permutations
 from typing import Any
 
+from textsift.decision.self_harm import is_self_harm
 from textsift.errors import UsageError
 from textsift.models.kinds import KINDS
 from textsift.models.manifest import Manifest
@@ -84,6 +85,9 @@ def idle_thresholds(thresholds: Sequence[Threshold]) -> Iterator[str]:
     >>> next(idle_thresholds([Threshold("labels", "*", review=0.5), Threshold("labels", "hate", review=0.8)]))
     'labels/hate: review from 0.8 does nothing, since labels/* has review from 0.5; give that entry except = ["hate"]'
     """
+    for entry in thresholds:
+        if entry.block is not None and is_self_harm(entry.label):
+            yield f"{entry.model}/{entry.label}: block from {entry.block} only reviews, since no score blocks self-harm"
     for idle, other in permutations(thresholds, 2):
         if idle.model != other.model or idle.never_block or not _includes(other, idle):
             continue

@@ -15,7 +15,8 @@ from textsift.data.labelling import examples_of, has_labels
 from textsift.data.layout import Layout
 from textsift.data.readers.text import name_of
 from textsift.decision.policy import ACTIONS, Policy
-from textsift.decision.rules.rule import Rule
+from textsift.decision.rules.rule import Rule, Subject
+from textsift.decision.self_harm import phrase_in
 from textsift.decision.thresholds import Threshold
 from textsift.errors import UsageError
 from textsift.messages.posts import Post, post_of
@@ -106,9 +107,13 @@ class Scored:
 
     def __init__(self, sample: Sample, classifications: Sequence[Classification], rules: Sequence[Rule] = ()) -> None:
         self.sample, self.classifications, self.rules = sample, classifications, rules
-        # Rules cost far more than thresholds, so they are tested again only on the posts that they matched.
+        # Rules cost far more than thresholds, so they are tested again only on the posts that they matched,
+        # and likewise the phrases of self-harm.
         by_rules, nothing = Policy([], rules), Classification(False, {}, {})
-        self._matched = [post if by_rules.decide(nothing, post).because else None for post in sample.posts]
+        self._matched = [
+            post if by_rules.decide(nothing, post).because or phrase_in(Subject(post)) else None
+            for post in sample.posts
+        ]
 
     @classmethod
     def by(cls, classifier: Classifier, sample: Sample) -> "Scored":

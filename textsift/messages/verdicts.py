@@ -29,6 +29,7 @@ class RuleCause(TypedDict):
 
     rule: str
     match: str
+    cuts_words: NotRequired[bool]
 
 
 class ScoreCause(TypedDict):
@@ -41,13 +42,21 @@ class ScoreCause(TypedDict):
     never_block: NotRequired[bool]
 
 
+class SignCause(TypedDict):
+    """A phrase that kept the scores from blocking the post."""
+
+    sign: Literal["self_harm"]
+    match: str
+    never_block: bool
+
+
 class LimitCause(TypedDict):
     """The end of the text was not read."""
 
     limit: Literal["truncated"]
 
 
-Cause = RuleCause | ScoreCause | LimitCause
+Cause = RuleCause | ScoreCause | SignCause | LimitCause
 
 
 class VerdictMessage(TypedDict):

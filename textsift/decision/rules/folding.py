@@ -3,9 +3,10 @@
 import re
 import unicodedata
 
-from textsift.models.text import screens
+from textsift.models.text import screens, spelling
 from textsift.models.text.letters import Table, plain
 from textsift.models.text.normalise import plain_letters
+from textsift.models.text.substitution import Text
 
 # The scripts that put no spaces between words, as the inside of a character class: Thai and Lao, Burmese, Khmer,
 # kana and Han.
@@ -19,6 +20,8 @@ _COMBINING = re.compile("[\u0300-\u036f\u0488\u0489\u1100-\u11ff\u1ab0-\u1aff\u1
 # Letters of the alphabets that look-alikes come from, and letters drawn as emoji.
 _MAYBE_DISGUISED = re.compile("[\u00c0-\u1fff\u2c00-\u2dff\ua4d0-\uabff\U00010000-\U0001d7ff\U0001f170-\U0001f1ff]")
 _MAYBE_FORMATTED = re.compile(f"{screens.FORMATTING.pattern}|{screens.CAMEL_CASE.pattern}|\u202e")
+_COLOUR = re.compile(r"(?i)[&§][0-9a-fk-or]|\^\d|~[a-z]~")
+_OVERRIDDEN = re.compile("\u202e([^\u202c\n]+)")
 
 
 def _folded(character: str) -> str:
@@ -44,16 +47,30 @@ def fold(text: str) -> str:
     return _ACCENTS.sub("", unicodedata.normalize("NFC", text)) if _COMBINING.search(text) else text
 
 
-def readings(text: str) -> list[str]:
-    """The folded text and, if that differs, the same as a reader sees it, with no look-alike letters or accents.
+def without_codes(text: str) -> str:
+    """As it is shown if all that may be a colour code is one, and every right-to-left override is obeyed.
 
-    Both are searched, since Cyrillic letters may spell a Russian term as well as disguise an English one.
+    The models undo these only where that leaves English words, which a listed name need not be.
+
+    >>> without_codes("zor&cblat and \\u202exuuq")
+    'zorblat and quux'
+    """
+    return _OVERRIDDEN.sub(lambda run: run[1][::-1], _COLOUR.sub("", text))
+
+
+def readings(text: str) -> list[str]:
+    """The folded text and, where they differ, the ways in which a reader may see it, by the models' preparation.
+
+    All are searched, since Cyrillic letters may spell a Russian term as well as disguise an English one.
 
     >>> readings("Ѕcаm")
     ['ѕcаm', 'scam']
     """
-    folded = fold(text)
+    found = [fold(text)]
     if _MAYBE_FORMATTED.search(text) or (not text.isascii() and _MAYBE_DISGUISED.search(text)):
-        bare = fold(_ACCENTS.sub("", unicodedata.normalize("NFD", plain_letters(text))))
-        return [folded] if bare == folded else [folded, bare]
-    return [folded]
+        for shown in dict.fromkeys([text, without_codes(text)]):
+            found.append(fold(_ACCENTS.sub("", unicodedata.normalize("NFD", plain_letters(shown)))))
+    if screens.LEET.search(found[-1]):
+        spelling.read_leet(deciphered := Text(found[-1]))
+        found.append(deciphered.text)
+    return list(dict.fromkeys(found))

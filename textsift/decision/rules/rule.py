@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-import re
+import string
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,16 +10,21 @@ from functools import cached_property
 import re2
 
 from textsift.config.settings import Action, RuleSettings
-from textsift.decision.rules.domains import DomainList, hosts_in_link, hosts_in_text
+from textsift.decision.rules import segments
+from textsift.decision.rules.domains import DomainList
 from textsift.decision.rules.folding import fold, readings
+from textsift.decision.rules.links import hosts_in_link, hosts_in_text, link_readings, names_in_prose
 from textsift.decision.rules.lists import read_list
-from textsift.decision.rules.terms import TermList, Words
+from textsift.decision.rules.terms import Match, TermList
+from textsift.decision.rules.words import Words
 from textsift.errors import UsageError
 from textsift.messages.paths import as_text, values_at
 from textsift.messages.posts import Post
 
 _LONGEST_MATCH = 200  # characters of a pattern's match that a verdict quotes
-_WIDE_STOPS = re.compile("[，；！（）]")  # these end a link, but would be folded into characters that a path may have
+_MOST_EXCEPTED = 1000  # matches of a pattern in one text; the next one counts
+_AROUND = string.whitespace + string.punctuation
+_FIRST_ENTRIES = 5
 
 
 class Subject:
@@ -37,22 +42,23 @@ class Subject:
         return [Words(reading) for reading in self.readings]
 
     @cached_property
+    def link_readings(self) -> list[str]:
+        return link_readings(self.post.text)
+
+    @cached_property
     def hosts(self) -> list[str]:
-        folded = self.readings[0]
-        if "/" in folded and _WIDE_STOPS.search(self.post.text):
-            folded = fold(_WIDE_STOPS.sub(" ", self.post.text))
-        written = list(hosts_in_text(folded))  # a look-alike of a domain is another domain
-        return written + [host for link in self.post.links for host in hosts_in_link(link)]
+        written = [host for reading in self.link_readings for host in hosts_in_text(reading)]
+        return list(dict.fromkeys(written + [host for link in self.post.links for host in hosts_in_link(link)]))
 
 
-Test = Callable[[Subject], str | None]  # gives what matched
+Test = Callable[[Subject], Match | None]
 
 
 @dataclass(frozen=True)
 class Rule:
     """
     >>> rule = Rule.load(RuleSettings(name="birds", terms=["blue heron"], action="block"))
-    >>> rule.test(Subject(Post("p1", "A BLUE-HERON!", [], {})))
+    >>> rule.test(Subject(Post("p1", "A BLUE-HERON!", [], {}))).entry
     'blue heron'
     """
 
@@ -63,44 +69,73 @@ class Rule:
     size: int  # its number of entries
     digest: str  # of all that it does, whatever the order or the file of its entries
     blank: bool  # its list file holds nothing, not even a comment
+    blank_exceptions: bool  # the same for its `except_file`
+    first: tuple[str, ...]  # a few of its entries, which show whether a file was read as it was meant
+    exceptions: int
+    first_exceptions: tuple[str, ...]
 
     def __str__(self) -> str:
-        return f"rule {self.name}: {self.action} by {self.kind}, {self.size:,} listed ({self.digest})"
+        excepted = f" and {self.exceptions:,} excepted" if self.exceptions else ""
+        return f"rule {self.name}: {self.action} by {self.kind}, {self.size:,} listed{excepted} ({self.digest})"
 
     @classmethod
     def load(cls, settings: RuleSettings) -> "Rule":
-        """Reads its list file, if it has one. Raises `UsageError`."""
+        """Reads its list files, if it has any. Raises `UsageError`."""
         (kind,) = settings.tests
         given, path = getattr(settings, kind) or [], getattr(settings, f"{kind}_file", None)
         try:
-            listed = read_list(path) if path else []
+            listed = read_list(path, kind) if path else []
             entries = [given] if isinstance(given, str) else [*map(as_text, given), *(listed or [])]
-            test = _TESTS[kind](entries, settings.field or "")
+            excepted = read_list(settings.except_file, kind) if settings.except_file else []
+            exceptions = [*map(as_text, settings.excepted), *(excepted or [])]
+            test = _TESTS[kind](entries, exceptions, settings.field or "")
         except UsageError as error:
             raise UsageError(f"the rule {settings.name}: {error}") from error
         except ValueError as error:
-            raise UsageError(f"the rule {settings.name}{f', in {path}' if path else ''}: {error}") from error
-        distinct = sorted(set(entries))
-        digest = hashlib.sha256(json.dumps([settings.name, settings.action, kind, settings.field, distinct]).encode())
-        return cls(settings.name, settings.action, test, kind, len(distinct), digest.hexdigest()[:8], listed is None)
+            files = " or ".join(str(file) for file in (path, settings.except_file) if file)
+            raise UsageError(f"the rule {settings.name}{f', in {files}' if files else ''}: {error}") from error
+        entries, exceptions = list(dict.fromkeys(entries)), list(dict.fromkeys(exceptions))
+        does = [settings.name, settings.action, kind, settings.field, sorted(entries), *sorted(exceptions)]
+        return cls(
+            name=settings.name,
+            action=settings.action,
+            test=test,
+            kind=kind,
+            size=len(entries),
+            digest=hashlib.sha256(json.dumps(does).encode()).hexdigest()[:8],
+            blank=listed is None,
+            blank_exceptions=excepted is None,
+            first=tuple(entries[:_FIRST_ENTRIES]),
+            exceptions=len(exceptions),
+            first_exceptions=tuple(exceptions[:_FIRST_ENTRIES]),
+        )
 
 
-def _terms(entries: Sequence[str], field: str) -> Test:
-    terms = TermList(entries)
-    return lambda subject: next(filter(None, map(terms.find, subject.words)), None)
+def _in_every_reading(exceptions: Sequence[str]) -> list[str]:
+    """So that "ScamWatch" also holds where the text is read as "scam watch"."""
+    return [reading for exception in exceptions for reading in [exception, *readings(exception)[1:]] if reading]
 
 
-def _domains(entries: Sequence[str], field: str) -> Test:
-    domains = DomainList(entries)
-    return lambda subject: next(filter(None, map(domains.find, subject.hosts)), None)
+def _terms(entries: Sequence[str], exceptions: Sequence[str], field: str) -> Test:
+    terms = TermList(entries, _in_every_reading(exceptions))
+    segments.prepare_for(entries)
+    return lambda subject: terms.find(subject.words)
 
 
-def _values(entries: Sequence[str], field: str) -> Test:
-    values = frozenset(entries)
-    return lambda subject: next((value for value in values_at(subject.post.fields, field) if value in values), None)
+def _domains(entries: Sequence[str], exceptions: Sequence[str], field: str) -> Test:
+    domains = DomainList(entries, exceptions)
+    segments.prepare_for(entries)
+    return lambda subject: domains.find(
+        subject.hosts, (name for reading in subject.link_readings for name in names_in_prose(reading))
+    )
 
 
-def _pattern(entries: Sequence[str], field: str) -> Test:
+def _values(entries: Sequence[str], exceptions: Sequence[str], field: str) -> Test:
+    values = frozenset(entries).difference(exceptions)
+    return lambda subject: next((Match(v) for v in values_at(subject.post.fields, field) if v in values), None)
+
+
+def _pattern(entries: Sequence[str], exceptions: Sequence[str], field: str) -> Test:
     options = re2.Options()
     options.log_errors, options.never_capture = False, True
     try:
@@ -109,13 +144,28 @@ def _pattern(entries: Sequence[str], field: str) -> Test:
         cause = error.args[0].decode(errors="replace")
         raise ValueError(f"its pattern is wrong ({cause}); RE2 has no lookaround and no backreferences") from None
 
-    def test(subject: Subject) -> str | None:
+    excepted = TermList(_in_every_reading(exceptions))
+
+    def test(subject: Subject) -> Match | None:
         for text in dict.fromkeys([subject.post.text, *subject.readings, *subject.post.links]):
-            if found := pattern.search(text.encode(errors="replace")):
-                return found[0].decode(errors="replace")[:_LONGEST_MATCH]
+            encoded = text.encode(errors="replace")
+            for count, found in enumerate(pattern.finditer(encoded)):
+                if not exceptions or count >= _MOST_EXCEPTED or not _is_inside(excepted, encoded, *found.span()):
+                    return Match(found[0].decode(errors="replace")[:_LONGEST_MATCH])
         return None
 
     return test
+
+
+def _is_inside(terms: TermList, text: bytes, start: int, end: int) -> bool:
+    reach = 8 * (terms.longest + 1)  # bytes, for a term with a separator after each letter
+    before, match, after = (
+        fold(part.decode(errors="ignore"))
+        for part in (text[max(start - reach, 0) : start], text[start:end], text[end : end + reach])
+    )
+    # A pattern may take in the blanks or the punctuation around what it is after.
+    first, last = len(match) - len(match.lstrip(_AROUND)), len(match.rstrip(_AROUND))
+    return first < last and terms.covering(Words(before + match + after))(len(before) + first, len(before) + last)
 
 
 _TESTS = {"terms": _terms, "domains": _domains, "values": _values, "pattern": _pattern}
