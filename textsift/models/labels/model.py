@@ -70,6 +70,12 @@ class LabelsOptions(Options):
     fewest_sentences: int = Field(
         3, ge=2, description="The number of sentences from which those of a short text are scored one by one too"
     )
+    length_penalty: float | None = Field(
+        None,
+        ge=0,
+        description="Taken from the logits of a text's passages or sentences for each doubling of their number, since "
+        "among many one will look harmful by chance; by default 0.3 where sentences are scored, and else 0",
+    )
     ngrams: int = Field(
         100_000, ge=0, description="The most n-grams to keep for the linear model; 0 uses the decoder alone"
     )
@@ -106,7 +112,7 @@ class LabelsOptions(Options):
     probe: ProbeOptions | None = Field(
         None, description="set by `train --start-from` alone", exclude_if=lambda probe: probe is None
     )
-    when_absent = {"sentences": False, "fewest_sentences": 8, "ngrams": 0, "floor": NEGLIGIBLE}  # noqa: RUF012
+    when_absent = {"sentences": False, "fewest_sentences": 8, "length_penalty": 0.0, "ngrams": 0, "floor": NEGLIGIBLE}  # noqa: RUF012
 
     @property
     def reads_encoder(self) -> bool:
@@ -246,7 +252,8 @@ class LabelsModel(NgramModel):
         """[texts, labels] the linear model's answer."""
         return self.bags(texts, counter).times(self.linear) + self.intercepts
 
-    def _read_once(self, rows: Tensor, batch: Batch) -> Reading:
+    def _read_once(self, rows: Tensor, batch: Batch, parts: Tensor | None = None) -> Reading:
+        """`parts` is how many each text has, if only some of them are in the batch."""
         passages = self.passages(batch)
         # Before the search, which waits for the device: until then, the host's work costs no time.
         texts = [batch.texts[row][start:end] for row, (start, end) in passages.places]
@@ -255,6 +262,9 @@ class LabelsModel(NgramModel):
         logits = found.marginals.logit(1e-6)
         if margins is not None:
             logits = self.blend[2].addcmul(self.blend[0], logits).addcmul(self.blend[1], margins)
+        if self.options.length_penalty and (parts is not None or len(logits) > len(batch)):
+            parts = passages.owners.bincount() if parts is None else parts
+            logits = logits - upload(self.options.length_penalty * parts.log2()[passages.owners, None], self.device)
         return Reading(rows, batch, passages, found.best, logits)
 
     def _readings(self, batch: Batch) -> list[Reading]:
@@ -264,7 +274,8 @@ class LabelsModel(NgramModel):
             scale, shift = self.scale[: self.decoded], self.shift[: self.decoded]
             suspicious = shift.addcmul(first.logits, scale).amax(1) >= _SUSPICIOUS
             if closer := touching(batch.texts, spans, compress(first.passages.places, suspicious.tolist())):
-                return [first, self._read_once(torch.tensor(list(closer)), batch.recut(closer))]
+                parts = torch.tensor([len(spans[row]) for row in closer])
+                return [first, self._read_once(torch.tensor(list(closer)), batch.recut(closer), parts)]
         return [first]
 
     def _read(self, batch: Batch) -> tuple[Tensor, Tensor]:

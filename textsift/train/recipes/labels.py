@@ -30,6 +30,7 @@ _BATCH = 64
 _MOST_WORDS = 50_000
 _MOST_LINEAR_WEIGHTS = 6_000_000
 _IGNORED = -100
+_LENGTH_PENALTY = 0.3
 
 
 def settle(options: LabelsOptions, texts: Sequence[str], examples: Sequence[Example]) -> LabelsOptions:
@@ -45,7 +46,8 @@ def settle(options: LabelsOptions, texts: Sequence[str], examples: Sequence[Exam
     passage = options.passage or (1 if options.sentences else usual)
     always = all(example.labels for example in examples)
     # A model that has never seen a text with no label would give one to every idle sentence.
-    sentences = options.reads_encoder and passage == 1 and not always
+    usually = options.reads_encoder and passage == 1 and not always
+    sentences = usually if options.sentences is None else options.sentences
     settled = {
         "epochs": epochs,
         "rate": options.rate or 0.001 * noise,
@@ -53,7 +55,8 @@ def settle(options: LabelsOptions, texts: Sequence[str], examples: Sequence[Exam
         "heads": options.heads or (10 if long else 5),
         "words": 0 if options.reads_encoder else options.words or (400 if long else 120),
         "passage": passage,
-        "sentences": sentences if options.sentences is None else options.sentences,
+        "sentences": sentences,
+        "length_penalty": _LENGTH_PENALTY * sentences if options.length_penalty is None else options.length_penalty,
         "most_labels": options.most_labels or max(len(example.labels) for example in examples),
         "at_least_one": always if options.at_least_one is None else options.at_least_one,
     }
