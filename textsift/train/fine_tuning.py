@@ -18,9 +18,12 @@ _MOST_PIECES = 8  # of one text; the activations of more would not fit in memory
 _ENCODER_RATE, _MODEL_RATE = 5e-5, 2e-4
 
 
-def has_bfloat16(card: torch.device) -> bool:
-    """Cards before Ampere, such as the T4 and the V100, only emulate it, which is slower than float32."""
-    return torch.cuda.get_device_capability(card)[0] >= 8
+def has_bfloat16(device: torch.device) -> bool:
+    """Many processors, and cards before Ampere, only emulate it, which is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    features = torch.cpu.get_capabilities()
+    return any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
 
 
 def fine_tune(
