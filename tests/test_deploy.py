@@ -1,6 +1,7 @@
 """What the image and the Kubernetes manifest need on a cluster with GPUs. Nothing is built or applied."""
 
 import re
+import runpy
 import shlex
 import tomllib
 from pathlib import Path
@@ -8,6 +9,11 @@ from pathlib import Path
 import yaml
 
 ROOT = Path(__file__).parents[1]
+
+
+def test_the_dashboard_is_current():
+    script = runpy.run_path(str(ROOT / "scripts/write-dashboard"))
+    assert script["FILE"].read_text(encoding="utf-8") == script["render"](), "run scripts/write-dashboard"
 
 
 def test_a_roll_out_needs_no_spare_gpu():
