@@ -12,7 +12,7 @@ from textsift.config.settings import Route
 from textsift.decision.thresholds import DEFAULT_THRESHOLDS, Threshold
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_the_generated_parts_are_current(tmp_path, monkeypatch):
