@@ -6,7 +6,8 @@ import pytest
 
 from benchmarks.tables import DOCS
 from textsift.config.settings import RuleSettings
-from textsift.decision.rules.rule import Rule, Subject
+from textsift.decision.rules.rule import Rule
+from textsift.decision.rules.subject import Subject
 from textsift.messages.posts import Post
 
 SECTION = (DOCS / "rules.md").read_text(encoding="utf-8").partition("## Terms")[2].partition("## Domains")[0]

@@ -6,7 +6,8 @@ from pydantic import ValidationError
 from textsift import UsageError
 from textsift.config.loading import load_settings
 from textsift.config.settings import Route, RuleSettings
-from textsift.decision.rules.rule import Rule, Subject
+from textsift.decision.rules.rule import Rule
+from textsift.decision.rules.subject import Subject
 from textsift.messages.posts import read_post
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from textsift.data.examples import Example
+from textsift.decision.policy import Policy
 from textsift.evaluation.sample import Sample, Scored
 from textsift.messages.posts import Post
 from textsift.models.results import Classification
@@ -19,7 +20,7 @@ def scored(columns, labels=None, truncated=(), texts=None, rules=(), unknown=Non
     examples = labels and [
         Example("", tuple(own), frozenset((unknown or {}).get(i, ()))) for i, own in enumerate(labels)
     ]
-    return Scored(Sample(posts, examples), classifications, rules)
+    return Scored(Sample(posts, examples), classifications, Policy([], rules))
 
 
 def mixture(draw, harmful, harmless, apart=4.0):

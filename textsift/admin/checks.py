@@ -60,7 +60,8 @@ def _policy(policy: Policy) -> Iterator[Finding]:
     for idle in idle_thresholds(policy.thresholds):
         yield Finding("note", "policy", idle)
     for rule in policy.rules:
-        yield Finding("ok" if rule.size else "note", "policy", f"{rule}{_first(rule.first, rule.size)}")
+        listed = _first(rule.first, rule.size)
+        yield Finding("ok" if rule.size else "note", "policy", f"{rule}{listed}")
         if rule.exceptions:
             yield Finding("ok", "policy", f"rule {rule.name}, except{_first(rule.first_exceptions, rule.exceptions)}")
 

@@ -13,6 +13,7 @@ Topic = Annotated[str, StringConstraints(pattern=r"^[a-zA-Z0-9._-]{1,249}$")]
 ModelName = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,64}$")]
 Action = Literal["allow", "review", "block"]
 Share = Annotated[float, Field(ge=0, le=1)]
+When = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
 Value = bool | int | float | str
 RULE_FILES = ("terms_file", "domains_file", "values_file", "except_file")
 
@@ -114,6 +115,20 @@ class LearningSettings(Section):
     snapshot_seconds: float = Field(1.0, ge=0)
 
 
+class ContextSettings(Section):
+    enabled: bool = True
+    url: str = Field("", pattern=r"^$|^((redis|valkey)s?://[^/]|unix://).*$", repr=False)  # the process's own memory
+    password_file: Path | None = None
+    timeout_seconds: float = Field(0.5, gt=0, le=60)
+    window_seconds: float = Field(3600, ge=1, le=1e9)
+    max_posts: int = Field(1_000_000, ge=1000)
+    waves: Topic = "textsift.waves"
+    author_flags: int = Field(3, ge=0)  # 0 raises no post for its author
+    borderline: float = Field(0.5, gt=0, le=1)  # the share of a threshold from which a score is near it
+    wave_share: Share = 0.3  # 1 raises no post for its wave
+    decision_hours: float = Field(24, gt=0, le=100_000)
+
+
 class LogSettings(Section):
     format: Literal["text", "json"] = "text"
 
@@ -145,6 +160,9 @@ class Route(Section):
     missing_text: Literal["dead_letter", "skip"] = "dead_letter"
     placeholder: str = Field("__debezium_unavailable_value", min_length=1)  # stands for a text that was not sent
     id_field: str | Annotated[list[str], Field(min_length=1)] = "id"
+    author_field: str = "author"
+    channel_field: str = "channel"
+    time_field: str = ""  # the record's timestamp
     models_field: str = ""  # a post cannot choose
     models: list[str] = []  # all of them
     output: Topic = "verdicts"
@@ -203,6 +221,7 @@ class PolicySettings(Section):
     review: Share | None = None
     block: Share | None = None
     never_block: bool = False
+    when: When | None = None
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -230,6 +249,7 @@ class RuleSettings(Section):
     values_file: Path | None = None
     excepted: list[Value] = Field([], alias="except")
     except_file: Path | None = None
+    when: When | None = None
 
     @property
     def tests(self) -> list[str]:
@@ -241,9 +261,11 @@ class RuleSettings(Section):
     def _one_test(self) -> Self:
         if ("values" in self.tests) != (self.field is not None):
             raise ValueError("`field` and `values` (or `values_file`) go together")
-        if len(self.tests) != 1:
-            found = " and ".join(self.tests) or "none"
+        if len(self.tests) > 1 or not (self.tests or self.when):
+            found = " and ".join(self.tests) or "none, and no `when`"
             raise ValueError(f"a rule has one test of terms, domains, a pattern or a field's values; this has {found}")
+        if not self.tests and (self.excepted or self.except_file):
+            raise ValueError("`except` needs terms, domains, a pattern or a field's values")
         return self
 
 
@@ -257,6 +279,7 @@ class Settings(BaseSettings):
     worker: WorkerSettings = WorkerSettings()
     log: LogSettings = LogSettings()
     learning: LearningSettings = LearningSettings()
+    context: ContextSettings = ContextSettings()
     models: dict[ModelName, str] = Field(STARTERS, min_length=1)
     shadow: dict[ModelName, Shadow] = {}
     routes: list[Route] = Field([Route()], min_length=1)
@@ -303,7 +326,7 @@ class Settings(BaseSettings):
     def api_route(self) -> Route:
         """How a post that comes over HTTP is judged: as on `api.route`, but with its text at `text`."""
         named = [route for route in self.routes if self.api.route in (None, route.input)]
-        judging = {"models", "models_field", "markup"}
+        judging = {"input", "models", "models_field", "markup", "author_field", "channel_field", "time_field"}
         return Route(**named[0].model_dump(include=judging)) if len(named) == 1 else Route()
 
     @property

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 
 from textsift.config.settings import Action, Settings
-from textsift.decision.rules.rule import Rule, Subject
+from textsift.decision.conditions import Facts, condition
+from textsift.decision.rules.rule import Rule
+from textsift.decision.rules.subject import Subject
 from textsift.decision.self_harm import sign_in
 from textsift.decision.thresholds import Threshold, thresholds_for
 from textsift.errors import UsageError
@@ -29,7 +31,12 @@ class Policy:
 
     def __init__(self, thresholds: Sequence[Threshold], rules: Sequence[Rule] = ()) -> None:
         self.thresholds, self.rules = thresholds, rules
-        lines = {repr(astuple(threshold)) for threshold in thresholds} | {rule.digest for rule in rules}
+        self.conditions = {entry.when for entry in thresholds if entry.when} | {
+            rule.when for rule in rules if rule.when
+        }
+        self._always = [threshold for threshold in thresholds if not threshold.when]
+        lines = {repr(astuple(threshold)[: None if threshold.when else -1]) for threshold in thresholds}
+        lines |= {rule.digest for rule in rules}
         self.digest = hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()[:8]
         self._lowest: dict[str, float] = {}  # by model: no score below it reaches anything
         for threshold in thresholds:
@@ -38,7 +45,14 @@ class Policy:
 
     @classmethod
     def load(cls, settings: Settings, manifests: Mapping[str, Manifest]) -> "Policy":
-        """Reads the rules' list files. Raises `UsageError`."""
+        """Reads the rules' list files, and checks the conditions. Raises `UsageError`."""
+        owners = [(f"the rule {rule.name}", rule.when) for rule in settings.rules]
+        for owner, when in owners + [(f"policy[{i}]", entry.when) for i, entry in enumerate(settings.policy or [])]:
+            try:
+                if when:
+                    condition(when).check_scores(settings.models, manifests)
+            except ValueError as error:
+                raise UsageError(f"{owner}: its `when` is wrong: {error}") from None
         return cls(thresholds_for(settings.thresholds, manifests), [Rule.load(rule) for rule in settings.rules])
 
     def check_may_replace(self, running: "Policy") -> None:
@@ -51,28 +65,37 @@ class Policy:
             raise UsageError(f"the rule {emptied[0]} has an empty `except_file`; if that is meant, leave a `# comment`")
 
     def decide(self, classification: Classification, post: Post | None = None) -> Verdict:
-        """Without the post, no rule is tested and no phrase is looked for."""
+        """Without the post, no rule or condition is tested and no phrase is looked for."""
         subject = Subject(post) if post else None
-        causes = list(self._matched(subject)) if subject and self.rules else []
+        facts = Facts(subject, classification, None) if subject and self.conditions else None
+        causes = list(self._matched(subject, facts)) if subject and self.rules else []
         if all(severity != ALLOW for severity, _ in causes):
-            causes += self._reached(classification, subject)
+            causes += self._reached(classification, subject, self._in_force(facts))
         if len(causes) > 1:
             causes.sort(key=lambda cause: -cause[0])
         results = _located(classification.results, post) if post and post.parts else classification.results
         action = ACTIONS[causes[0][0] if causes else ALLOW]
-        return Verdict(action, classification.truncated, results, [cause for _, cause in causes], self.digest)
+        because, failed = [cause for _, cause in causes], facts.failed if facts else ()
+        return Verdict(action, classification.truncated, results, because, self.digest, failed)
 
-    def _matched(self, subject: Subject) -> Iterator[tuple[int, Cause]]:
+    def _in_force(self, facts: Facts | None) -> Sequence[Threshold]:
+        if not facts:
+            return self._always
+        return [t for t in self.thresholds if not t.when or facts.holds(t.when, f"{t.model}/{t.label}")]
+
+    def _matched(self, subject: Subject, facts: Facts | None) -> Iterator[tuple[int, Cause]]:
         """A match that cuts through words may call for a review, but may neither block nor allow."""
         for rule in self.rules:
-            if (match := rule.test(subject)) is None:
+            if (rule.when and facts and not facts.holds(rule.when, rule.name)) or not (match := rule.test(subject)):
                 continue
             if not match.cuts_words:
                 yield ACTIONS.index(rule.action), RuleCause(rule=rule.name, match=match.entry)
             elif rule.action != "allow":
                 yield REVIEW, RuleCause(rule=rule.name, match=match.entry, cuts_words=True)
 
-    def _reached(self, classification: Classification, subject: Subject | None) -> list[tuple[int, Cause]]:
+    def _reached(
+        self, classification: Classification, subject: Subject | None, thresholds: Sequence[Threshold]
+    ) -> list[tuple[int, Cause]]:
         """Each label that reaches a threshold, with the severity of the action that it calls for."""
         reached: list[tuple[int, Cause]] = []
         ceiling = BLOCK
@@ -80,10 +103,12 @@ class Policy:
             for label, score in classification.scores.get(model, {}).items():
                 if score < lowest:
                     break
-                if steps := list(self._steps(model, label, score)):
-                    severity, least, _ = max(steps, key=lambda step: (step[0], -step[1]))
+                if steps := list(_steps(thresholds, model, label, score)):
+                    severity, least, entry = max(steps, key=lambda step: (step[0], -step[1]))
                     cause = ScoreCause(model=model, label=label, score=round(float(score), 4), threshold=least)
-                    if any(never_block for _, _, never_block in steps):
+                    if entry.when:
+                        cause["when"] = entry.when
+                    if any(each.never_block for _, _, each in steps):
                         cause["never_block"], ceiling = True, REVIEW
                     reached.append((severity, cause))
         blocks = ceiling == BLOCK and any(severity == BLOCK for severity, _ in reached)
@@ -93,14 +118,17 @@ class Policy:
             reached.append((REVIEW, {"limit": "truncated"}))
         return reached if ceiling == BLOCK else [(REVIEW, cause) for _, cause in reached]
 
-    def _steps(self, model: str, label: str, score: float) -> Iterator[tuple[int, float, bool]]:
-        """For each entry that a score reaches: the severity, the threshold, and the entry's `never_block`."""
-        for threshold in self.thresholds:
-            if threshold.model == model and threshold.covers(label):
-                if threshold.block is not None and score >= threshold.block:
-                    yield BLOCK, threshold.block, threshold.never_block
-                elif threshold.review is not None and score >= threshold.review:
-                    yield REVIEW, threshold.review, threshold.never_block
+
+def _steps(
+    thresholds: Sequence[Threshold], model: str, label: str, score: float
+) -> Iterator[tuple[int, float, Threshold]]:
+    """For each entry that a score reaches: the severity, the threshold, and the entry."""
+    covering = [entry for entry in thresholds if entry.model == model and entry.covers(label)]
+    for entry in [entry for entry in covering if entry.when] or covering:
+        if entry.block is not None and score >= entry.block:
+            yield BLOCK, entry.block, entry
+        elif entry.review is not None and score >= entry.review:
+            yield REVIEW, entry.review, entry
 
 
 def _located(results: dict[str, Result], post: Post) -> dict[str, Result]:

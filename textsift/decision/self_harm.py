@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from textsift.decision.rules.lists import read_list
-from textsift.decision.rules.rule import Subject
+from textsift.decision.rules.subject import Subject
 from textsift.decision.rules.terms import TermList
 from textsift.messages.verdicts import Cause, ScoreCause, SignCause
 from textsift.models.results import Classification

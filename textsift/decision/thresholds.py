@@ -28,12 +28,14 @@ class Threshold:
     block: float | None = None
     never_block: bool = False  # a post that reaches `review` is not blocked, whatever else it reaches
     excepted: tuple[str, ...] = ()  # labels that `*` leaves out
+    when: str | None = None  # where it holds, this entry replaces those with no condition for its labels
 
     def __str__(self) -> str:
         thresholds = {"review": self.review, "block": self.block}
         actions = [f"{action} from {least}" for action, least in thresholds.items() if least is not None]
         labels = f"* except {', '.join(self.excepted)}" if self.excepted else self.label
-        return f"{self.model}/{labels}: {' and '.join(actions + ['never block'] * self.never_block)}"
+        where = f", when {self.when}" if self.when else ""
+        return f"{self.model}/{labels}: {' and '.join(actions + ['never block'] * self.never_block)}{where}"
 
     def covers(self, label: str) -> bool:
         if self.label != "*":
@@ -60,11 +62,13 @@ def _defaults(name: str, manifest: Manifest) -> list[Threshold]:
 
 
 def thresholds_for(entries: Sequence[Mapping[str, Any]] | None, manifests: Mapping[str, Manifest]) -> list[Threshold]:
-    """The given entries, or else each model's defaults. A given entry that could never apply is refused."""
-    if entries is None:
-        thresholds = [threshold for name, manifest in manifests.items() for threshold in _defaults(name, manifest)]
-    else:
-        thresholds = [Threshold(**entry) for entry in entries if entry["model"] in manifests]
+    """The given entries, or else each model's defaults. A given entry that could never apply is refused.
+
+    Entries that all have a condition are exceptions, and so leave the defaults in force.
+    """
+    thresholds = given = [Threshold(**entry) for entry in entries or () if entry["model"] in manifests]
+    if entries is None or (entries and all(entry.get("when") for entry in entries)):
+        thresholds = [entry for name, manifest in manifests.items() for entry in _defaults(name, manifest)] + given
     for threshold in thresholds:
         name, manifest = threshold.model, manifests[threshold.model]
         for label in {label.casefold() for label in threshold.excepted} - set(map(str.casefold, manifest.labels)):
@@ -73,7 +77,7 @@ def thresholds_for(entries: Sequence[Mapping[str, Any]] | None, manifests: Mappi
             map(Threshold(name, threshold.label).covers, manifest.labels)
         ):
             problem = f"the model {name} has no label {threshold.label!r}; its labels are {', '.join(manifest.labels)}"
-            if entries is not None:
+            if threshold in given:
                 raise UsageError(f"wrong setting: policy: {problem}")
             log.warning("the default policy does not apply: %s", problem)
     return thresholds
@@ -89,7 +93,7 @@ def idle_thresholds(thresholds: Sequence[Threshold]) -> Iterator[str]:
         if entry.block is not None and is_self_harm(entry.label):
             yield f"{entry.model}/{entry.label}: block from {entry.block} only reviews, since no score blocks self-harm"
     for idle, other in permutations(thresholds, 2):
-        if idle.model != other.model or idle.never_block or not _includes(other, idle):
+        if (idle.model, idle.when) != (other.model, other.when) or idle.never_block or not _includes(other, idle):
             continue
         for action, beaters in (("review", ("review", "block")), ("block", ("block",))):
             least = getattr(idle, action)

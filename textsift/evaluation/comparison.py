@@ -52,7 +52,7 @@ def sides(
             deployments[0].manifests,
             deployments[0].settings.worker,
         ):
-            scored = Scored(sample, found[0].scored.classifications, classifier.policy.rules)
+            scored = Scored(sample, found[0].scored.classifications, classifier.policy)
         else:
             scored = Scored.by(classifier, sample)
         found.append(Side(deployment.manifests, classifier.policy.thresholds, scored))

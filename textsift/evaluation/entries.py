@@ -130,6 +130,7 @@ def as_toml(entries: Sequence[Threshold]) -> str:
             "model": _quoted(entry.model),
             "label": _quoted(entry.label),
             "except": f"[{', '.join(map(_quoted, entry.excepted))}]" if entry.excepted else None,
+            "when": entry.when and _quoted(entry.when),
             "review": entry.review,
             "block": entry.block,
             "never_block": "true" if entry.never_block else None,

@@ -15,7 +15,7 @@ from textsift.data.labelling import examples_of, has_labels
 from textsift.data.layout import Layout
 from textsift.data.readers.text import name_of
 from textsift.decision.policy import ACTIONS, Policy
-from textsift.decision.rules.rule import Rule, Subject
+from textsift.decision.rules.subject import Subject
 from textsift.decision.self_harm import phrase_in
 from textsift.decision.thresholds import Threshold
 from textsift.errors import UsageError
@@ -105,30 +105,35 @@ class Scored:
     [0, 1]
     """
 
-    def __init__(self, sample: Sample, classifications: Sequence[Classification], rules: Sequence[Rule] = ()) -> None:
-        self.sample, self.classifications, self.rules = sample, classifications, rules
+    def __init__(self, sample: Sample, classifications: Sequence[Classification], policy: Policy | None = None) -> None:
+        """The rules of the `policy` always apply, and so do its entries that have a condition."""
+        self.sample, self.classifications, self.rules = sample, classifications, policy.rules if policy else ()
+        self._exceptions = [entry for entry in policy.thresholds if entry.when] if policy else []
         # Rules cost far more than thresholds, so they are tested again only on the posts that they matched,
         # and likewise the phrases of self-harm.
-        by_rules, nothing = Policy([], rules), Classification(False, {}, {})
+        by_rules = Policy([], self.rules)
         self._matched = [
-            post if by_rules.decide(nothing, post).because or phrase_in(Subject(post)) else None
-            for post in sample.posts
+            post if self._exceptions or by_rules.decide(found, post).rules or phrase_in(Subject(post)) else None
+            for post, found in zip(sample.posts, classifications, strict=True)
         ]
 
     @classmethod
     def by(cls, classifier: Classifier, sample: Sample) -> "Scored":
         texts = (post.text for post in track(sample.posts, "Classifying"))
-        return cls(sample, list(classifier.classifications(texts)), classifier.policy.rules)
+        return cls(sample, list(classifier.classifications(texts)), classifier.policy)
 
     def __len__(self) -> int:
         return len(self.classifications)
 
     def actions(self, thresholds: Sequence[Threshold]) -> Actions:
-        verdicts = map(Policy(thresholds, self.rules).decide, self.classifications, self._matched)
+        verdicts = map(self._policy(thresholds).decide, self.classifications, self._matched)
         return np.array([ACTIONS.index(verdict.action) for verdict in verdicts], int)
 
     def verdict(self, row: int, thresholds: Sequence[Threshold]) -> Verdict:
-        return Policy(thresholds, self.rules).decide(self.classifications[row], self._matched[row])
+        return self._policy(thresholds).decide(self.classifications[row], self._matched[row])
+
+    def _policy(self, thresholds: Sequence[Threshold]) -> Policy:
+        return Policy([entry for entry in thresholds if not entry.when] + self._exceptions, self.rules)
 
     def scores(self, entry: Threshold) -> Scores:
         """Each post's highest score among the labels that an entry covers."""

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from pydantic import Field
@@ -12,12 +12,14 @@ from textsift.messages.dead_letters import Rejected
 from textsift.messages.json_text import type_name
 from textsift.messages.markup import Visible, read_html
 from textsift.messages.paths import Ciphertext, as_text, field_at, fields_at, values_at
+from textsift.messages.records import Record
 from textsift.messages.validation import Id, Message, validated
 from textsift.models.results import Reason
 
 # Every reason for skipping a record, and so every value of that metric's `reason` label.
 SKIPS = ("tombstone", "only", "missing_text")
 _PLAIN_IDS = (str, int, type(None))  # valid whatever their value
+_ANY_ROUTE = Route()
 
 
 class PostMessage(Message, title="Post"):
@@ -62,6 +64,9 @@ class Post:
     models: Sequence[str]
     fields: Mapping[str, Any]
     parts: Sequence[Part] = ()  # empty where the text is one field, just as it was sent
+    route: Route = _ANY_ROUTE  # that it was read by
+    record: Record | None = None  # if it came from Kafka
+    retry_id: str = ""  # if it came with an id from a caller who may send it again
 
     @property
     def links(self) -> list[str]:
@@ -89,7 +94,7 @@ def read_post(fields: Mapping[str, Any] | str, route: Route, models: Sequence[st
     Raises `Skipped` or `Rejected`.
     """
     if isinstance(fields, str):
-        return post_of(place, [(None, fields)], route.markup, models, {})
+        return replace(post_of(place, [(None, fields)], route.markup, models, {}), route=route)
     for path, wanted in route.only.items():
         _require_plain(fields_at(fields, path))
         if set(map(as_text, wanted)).isdisjoint(values_at(fields, path)):
@@ -111,10 +116,10 @@ def read_post(fields: Mapping[str, Any] | str, route: Route, models: Sequence[st
             raise Rejected("unknown_model", detail)
     id, paths = place if id is None else id, route.text_fields
     if route.markup == "none" and len(paths) == 1 and texts[0][0] == paths[0]:
-        return Post(id, texts[0][1], chosen or models, fields)
+        return Post(id, texts[0][1], chosen or models, fields, (), route)
     plain = [path for path in paths if route.markup_fields and path not in route.markup_fields]
     unmarked = {found for path in plain for found, _ in fields_at(fields, path)}
-    return post_of(id, texts, route.markup, chosen or models, fields, unmarked)
+    return replace(post_of(id, texts, route.markup, chosen or models, fields, unmarked), route=route)
 
 
 def post_of(

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from typing_extensions import TypedDict
+
 Headers = Sequence[tuple[str, bytes]]
 Offsets = dict[int, int]  # for each partition of one topic, the next offset to read
 
@@ -13,6 +15,20 @@ _FRAMING = 128  # bytes that Kafka puts around a lone record, rounded up
 class Partition(NamedTuple):
     topic: str
     partition: int
+
+
+class Source(TypedDict):
+    """Where the post stands in Kafka."""
+
+    topic: str
+    partition: int
+    offset: int
+
+
+def source_of(place: str) -> Source:
+    """From a record's `place`."""
+    topic, partition, offset = place.split(":")
+    return Source(topic=topic, partition=int(partition), offset=int(offset))
 
 
 def wire_size(key: bytes | None, value: bytes | None, headers: Headers) -> int:

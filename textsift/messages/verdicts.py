@@ -12,20 +12,12 @@ from textsift.messages.formats.framing import SCHEMA_HEADER
 from textsift.messages.json_text import MAX_DEPTH, finite, to_json
 from textsift.messages.paths import field_at
 from textsift.messages.posts import Post
-from textsift.messages.records import Outgoing, Record
+from textsift.messages.records import Outgoing, Record, Source
 from textsift.models.results import Result
 
 
-class Source(TypedDict):
-    """Where the post stands in Kafka."""
-
-    topic: str
-    partition: int
-    offset: int
-
-
 class RuleCause(TypedDict):
-    """A rule that matched, with its list's entry or, for a pattern, the text that it found."""
+    """A rule that matched, with its list's entry or, for a pattern, the text that it found, or else its `when`."""
 
     rule: str
     match: str
@@ -39,6 +31,7 @@ class ScoreCause(TypedDict):
     label: str
     score: float
     threshold: float
+    when: NotRequired[str]
     never_block: NotRequired[bool]
 
 
@@ -87,6 +80,7 @@ class Verdict:
     results: dict[str, Result]
     because: Sequence[Cause] = ()
     policy: str = ""  # the digest of the thresholds and rules
+    failed: Sequence[str] = ()  # the rules and thresholds whose conditions failed on the post
 
     @property
     def rules(self) -> list[str]:

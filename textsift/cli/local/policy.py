@@ -72,7 +72,9 @@ def policy(
     from textsift.evaluation.proposal import propose
 
     classifier = deployment.classifier(device, encoder)
-    in_force, configured = classifier.policy.thresholds, deployment.settings.policy is not None
+    in_force = [entry for entry in classifier.policy.thresholds if not entry.when]
+    exceptions = [entry for entry in classifier.policy.thresholds if entry.when]
+    configured = deployment.settings.policy is not None and not 0 < len(exceptions) == len(deployment.settings.policy)
     entries, kept = starting_entries(in_force, manifests, configured, include or (), exclude or (), keep or ())
     traffic, evidence = Scored.by(classifier, Sample([*posts.posts, *posts.skipped]) if posts.skipped else posts), None
     if rows.examples is not None:
@@ -86,7 +88,7 @@ def policy(
     proposal = propose(entries, traffic, budget, evidence, precision, kept)
     show_findings(deployment, in_force, proposal, traffic, evidence)
     # The empty line keeps `>> textsift.toml` safe where that file's last line has no end.
-    sys.stdout.buffer.write(f"\n{as_toml(proposal.entries)}".encode())
+    sys.stdout.buffer.write(f"\n{as_toml(proposal.entries + exceptions)}".encode())
     sys.stdout.buffer.flush()
 
 

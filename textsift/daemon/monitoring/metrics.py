@@ -20,6 +20,11 @@ SKIPPED = Counter(
     ["topic", "reason"],
 )
 RULE_MATCHES = Counter("textsift_rule_matches_total", "Verdicts in which a rule matched, by its name.", ["rule"])
+CONDITION_FAILURES = Counter(
+    "textsift_condition_failures_total",
+    "Posts on which a `when` failed, and so counted as false, by its rule's name or its entry's model and label.",
+    ["rule"],
+)
 VERDICTS = Counter("textsift_verdicts_total", "Verdicts, by action.", ["action"])
 LABELS = Counter(
     "textsift_labels_total", "Labels given, by model and by the verdict's action.", ["model", "label", "action"]

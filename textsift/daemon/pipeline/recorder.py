@@ -44,6 +44,7 @@ class MetricsRecorder:
             metrics.DEAD_LETTERS: ((outcome.reason,) for outcome in outcomes if outcome.reason),
             metrics.SKIPPED: ((o.record.partition.topic, o.skip) for o in outcomes if o.skip),
             metrics.RULE_MATCHES: ((rule,) for verdict in verdicts if verdict.because for rule in verdict.rules),
+            metrics.CONDITION_FAILURES: ((rule,) for verdict in verdicts for rule in verdict.failed),
             metrics.VERDICTS: ((verdict.action,) for verdict in verdicts),
             metrics.LABELS: (
                 (model, label if (model, label) in own else "(learned)", verdict.action)

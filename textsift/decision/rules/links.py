@@ -6,8 +6,10 @@ No standard says where a link begins and ends in prose, so that is done here. Th
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache, lru_cache
 
 from ada_url import URL, idna
+from publicsuffixlist import PublicSuffixList
 
 from textsift.decision.rules.folding import UNSPACED, fold, without_codes
 from textsift.messages.markup import unescape
@@ -44,6 +46,7 @@ _BRACKET = re.compile(r"[\[({<（【\\]")
 _SIGNS = {"dot": ".", "点": ".", "點": ".", "。": ".", "at": "@"}
 _SPOKEN_DOT = re.compile(r"(?<=[a-z0-9])(?:。| ?点 ?| +(?:dot|\.) +)(?=[a-z0-9])")  # browsers take 。 for a dot
 _OWN_PAGE = "page.invalid"
+_RESERVED = (".example", ".test", ".invalid")  # for documentation and trials
 
 
 def link_readings(text: str) -> list[str]:
@@ -102,6 +105,25 @@ def canonical(name: str) -> str:
     ('bücher.example', '192.0.2.1', '')
     """
     return _host(f"https://{name.strip('.-_')}/")
+
+
+@lru_cache(maxsize=4096)
+def site_of(host: str) -> str | None:
+    """The domain that its owner registered, by the Public Suffix List. None if it has no ending that is in use.
+
+    >>> [site_of(host) for host in ("a.shop.co.uk", "sam.github.io", "notes.txt", "192.0.2.1")]
+    ['shop.co.uk', 'sam.github.io', None, '192.0.2.1']
+    """
+    if host.count(".") == 3 and host.replace(".", "").isdigit():
+        return host
+    if host.endswith(_RESERVED):
+        return ".".join(host.split(".")[-2:])
+    return _suffixes().privatesuffix(host) or (host if "." in host and _suffixes().is_public(host) else None)
+
+
+@cache
+def _suffixes() -> PublicSuffixList:
+    return PublicSuffixList(accept_unknown=False)
 
 
 def _host(url: str, base: str | None = None) -> str:

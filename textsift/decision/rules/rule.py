@@ -5,7 +5,6 @@ import json
 import string
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import re2
 
@@ -13,42 +12,19 @@ from textsift.config.settings import Action, RuleSettings
 from textsift.decision.rules import segments
 from textsift.decision.rules.domains import DomainList
 from textsift.decision.rules.folding import fold, readings
-from textsift.decision.rules.links import hosts_in_link, hosts_in_text, link_readings, names_in_prose
+from textsift.decision.rules.links import names_in_prose
 from textsift.decision.rules.lists import read_list
+from textsift.decision.rules.subject import Subject
 from textsift.decision.rules.terms import Match, TermList
 from textsift.decision.rules.words import Words
 from textsift.errors import UsageError
 from textsift.messages.paths import as_text, values_at
-from textsift.messages.posts import Post
 
 _LONGEST_MATCH = 200  # characters of a pattern's match that a verdict quotes
 _MOST_EXCEPTED = 1000  # matches of a pattern in one text; the next one counts
 _AROUND = string.whitespace + string.punctuation
 _FIRST_ENTRIES = 5
-
-
-class Subject:
-    """A post as the rules see it. Each form is worked out once, if any rule asks for it."""
-
-    def __init__(self, post: Post) -> None:
-        self.post = post
-
-    @cached_property
-    def readings(self) -> list[str]:
-        return readings(self.post.text)
-
-    @cached_property
-    def words(self) -> list[Words]:
-        return [Words(reading) for reading in self.readings]
-
-    @cached_property
-    def link_readings(self) -> list[str]:
-        return link_readings(self.post.text)
-
-    @cached_property
-    def hosts(self) -> list[str]:
-        written = [host for reading in self.link_readings for host in hosts_in_text(reading)]
-        return list(dict.fromkeys(written + [host for link in self.post.links for host in hosts_in_link(link)]))
+_ONLY_WHEN = "when"
 
 
 Test = Callable[[Subject], Match | None]
@@ -57,6 +33,7 @@ Test = Callable[[Subject], Match | None]
 @dataclass(frozen=True)
 class Rule:
     """
+    >>> from textsift.messages.posts import Post
     >>> rule = Rule.load(RuleSettings(name="birds", terms=["blue heron"], action="block"))
     >>> rule.test(Subject(Post("p1", "A BLUE-HERON!", [], {}))).entry
     'blue heron'
@@ -65,7 +42,7 @@ class Rule:
     name: str
     action: Action
     test: Test
-    kind: str  # terms, domains, pattern or values
+    kind: str  # terms, domains, pattern, values, or `when` if it has only that
     size: int  # its number of entries
     digest: str  # of all that it does, whatever the order or the file of its entries
     blank: bool  # its list file holds nothing, not even a comment
@@ -73,15 +50,19 @@ class Rule:
     first: tuple[str, ...]  # a few of its entries, which show whether a file was read as it was meant
     exceptions: int
     first_exceptions: tuple[str, ...]
+    when: str | None
 
     def __str__(self) -> str:
+        where = f", when {self.when}" if self.when else ""
+        if self.kind == _ONLY_WHEN:
+            return f"rule {self.name}: {self.action}{where} ({self.digest})"
         excepted = f" and {self.exceptions:,} excepted" if self.exceptions else ""
-        return f"rule {self.name}: {self.action} by {self.kind}, {self.size:,} listed{excepted} ({self.digest})"
+        return f"rule {self.name}: {self.action} by {self.kind}, {self.size:,} listed{excepted}{where} ({self.digest})"
 
     @classmethod
     def load(cls, settings: RuleSettings) -> "Rule":
         """Reads its list files, if it has any. Raises `UsageError`."""
-        (kind,) = settings.tests
+        (kind,) = settings.tests or [_ONLY_WHEN]
         given, path = getattr(settings, kind) or [], getattr(settings, f"{kind}_file", None)
         try:
             listed = read_list(path, kind) if path else []
@@ -96,6 +77,7 @@ class Rule:
             raise UsageError(f"the rule {settings.name}{f', in {files}' if files else ''}: {error}") from error
         entries, exceptions = list(dict.fromkeys(entries)), list(dict.fromkeys(exceptions))
         does = [settings.name, settings.action, kind, settings.field, sorted(entries), *sorted(exceptions)]
+        does += [["when", settings.when]] if settings.when else []
         return cls(
             name=settings.name,
             action=settings.action,
@@ -105,9 +87,10 @@ class Rule:
             digest=hashlib.sha256(json.dumps(does).encode()).hexdigest()[:8],
             blank=listed is None,
             blank_exceptions=excepted is None,
-            first=tuple(entries[:_FIRST_ENTRIES]),
+            first=tuple(entries[:_FIRST_ENTRIES]) if settings.tests else (),
             exceptions=len(exceptions),
             first_exceptions=tuple(exceptions[:_FIRST_ENTRIES]),
+            when=settings.when,
         )
 
 
@@ -168,4 +151,9 @@ def _is_inside(terms: TermList, text: bytes, start: int, end: int) -> bool:
     return first < last and terms.covering(Words(before + match + after))(len(before) + first, len(before) + last)
 
 
-_TESTS = {"terms": _terms, "domains": _domains, "values": _values, "pattern": _pattern}
+def _condition(entries: Sequence[str], exceptions: Sequence[str], field: str) -> Test:
+    """The policy has tested it, since it sees the scores too."""
+    return lambda subject: Match(entries[0][:_LONGEST_MATCH])
+
+
+_TESTS = {"terms": _terms, "domains": _domains, "values": _values, "pattern": _pattern, _ONLY_WHEN: _condition}
