@@ -10,6 +10,7 @@ from hypothesis import settings
 
 from benchmarks.harness import toys
 from benchmarks.harness.brokers import ApacheKafka, Broker
+from benchmarks.harness.valkey import PROGRAM, Valkey
 from benchmarks.harness.workers import Site
 from textsift.decision.policy import Policy
 from textsift.decision.thresholds import DEFAULT_THRESHOLDS
@@ -112,6 +113,14 @@ def broker(shared, tmp_path_factory):
 def apache_kafka():
     """For the tests that the embedded broker cannot serve."""
     need(HAS_JAVA, "Apache Kafka, and so Java and Maven")
+
+
+@pytest.fixture(scope="session")
+def valkey():
+    need(PROGRAM, "valkey-server or redis-server")
+    server = Valkey().start()
+    yield server
+    server.stop()
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ BELOW = {
     "train": {"data", "messages", "models"},
     "data": {"messages"},
     "kafka": {"messages", "config"},
+    "context": {"decision", "messages", "models", "config"},
     "decision": {"messages", "models", "config"},
     "messages": {"models", "config"},
     "models": set(),

@@ -72,6 +72,10 @@ def is_english(word: str) -> bool:
     return _stands_alone(word)
 
 
+def vocabulary() -> frozenset[str]:
+    return frozenset(_costs())
+
+
 def _deciphered(word: str) -> str:
     return min((word.translate(table) for table in _LEET), key=_cost)
 

@@ -1,0 +1,1 @@
+"""What else a post's author has posted, and which wave the post belongs to. Begin at `tracker.py`."""

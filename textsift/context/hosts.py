@@ -1,0 +1,40 @@
+"""What a post's links have in common with a campaign's other posts."""
+
+import re
+from collections.abc import Iterator
+
+from textsift.decision.rules.links import site_of
+from textsift.decision.rules.subject import Subject
+
+# Sites that everybody links to, and shorteners. Only one page of them is rare.
+_SHARED = frozenset(
+    """
+    163.com aliexpress.com amazon.com amzn.to apple.com archive.org b23.tv baidu.com bbc.co.uk bbc.com bilibili.com
+    bit.ly bsky.app buff.ly cnn.com cutt.ly discord.com discord.gg discordapp.com douban.com douyin.com dropbox.com
+    dwz.cn ebay.com etsy.com facebook.com fb.com fb.me forms.gle giphy.com github.com gitlab.com gofundme.com goo.gl
+    google.com gyazo.com imdb.com imgur.com instagram.com is.gd jd.com kick.com linkedin.com linktr.ee lnkd.in m.me
+    medium.com mega.nz microsoft.com nytimes.com onlyfans.com ow.ly pastebin.com patreon.com paypal.me pinterest.com
+    qq.com rb.gy redd.it reddit.com reuters.com shorturl.at sina.cn sina.com.cn snapchat.com sohu.com soundcloud.com
+    spotify.com stackexchange.com stackoverflow.com steamcommunity.com steampowered.com streamable.com t.cn t.co t.ly
+    t.me taobao.com tb.cn telegram.me tenor.com theguardian.com threads.net tiktok.com tinyurl.com tmall.com twimg.com
+    twitch.tv twitter.com url.cn vimeo.com vk.com wa.me weibo.cn weibo.com whatsapp.com wikipedia.org x.com xhslink.com
+    xiaohongshu.com yahoo.com youku.com youtu.be youtube.com zhihu.com
+    """.split()
+)
+_PAGE = re.compile(r"/[a-z0-9_@%+~./-]*[a-z0-9_](?:/?\?(?:[^\s&]*+&)*?((?:v|id|k|p|phone|start)=[\w-]+))?", re.ASCII)
+
+
+def places_linked(subject: Subject) -> Iterator[tuple[str, str | None]]:
+    """Each link's host with its site or, if everybody uses that site, its page with None.
+
+    >>> from textsift.messages.posts import Post
+    >>> list(places_linked(Subject(Post("p1", "www.a.shop.example/1 or https://t.me/Shop?ref=7", [], {}))))
+    [('a.shop.example', 'shop.example'), ('t.me/shop', None)]
+    """
+    for host in subject.links:
+        if (site := site_of(host) or host) not in _SHARED:
+            yield host.removeprefix("www."), site
+            continue
+        for piece in " ".join([subject.link_readings[-1], *subject.post.links]).lower().split(host)[1:4]:
+            if page := _PAGE.match(piece[:200]):
+                yield site + page[0].partition("?")[0] + (f"?{page[1]}" if page[1] else ""), None

@@ -1,0 +1,142 @@
+"""The default store. `count.lua` does the same in Valkey, so change the two together."""
+
+import struct
+import threading
+import time
+from array import array
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import Any
+
+from textsift.context.stores import timelines
+from textsift.context.stores.recent import Recent
+from textsift.context.stores.store import (
+    AKIN,
+    FLAGGED_AUTHORS,
+    MOST_MEMBERS,
+    NEAR,
+    WAVE_AUTHORS,
+    Bounds,
+    Counts,
+    Sighting,
+    Wave,
+)
+from textsift.context.stores.timelines import Group, Member
+
+# A band's mark begins with its leader's time and key, so that the earliest sorts first. The leader's sketch follows,
+# and then that of the latest post to have the band.
+_LEADER = struct.Struct(">QQ")
+
+
+class MemoryStore:
+    """Nearly all that it holds is numbers, bytes and plain tuples, which the garbage collector need not follow."""
+
+    def __init__(self, bounds: Bounds, clock: Callable[[], float] = time.monotonic) -> None:
+        self._bounds, self._clock, self._lock = bounds, clock, threading.Lock()
+        lifetime = bounds.idle / 1000
+        self._authors: Recent[int | array[int]] = Recent(bounds.posts, lifetime)  # a lone stamp needs no array
+        self._marks: Recent[Any] = Recent(bounds.marks, lifetime)  # a band's mark, or a small group's members
+        self._groups: Recent[Group] = Recent(bounds.members, lifetime)  # those with enough posts for a wave
+        self._answers: Recent[Counts] = Recent(bounds.answers, lifetime)
+
+    def count(self, sightings: Sequence[Sighting]) -> list[Counts]:
+        with self._lock:
+            now = self._clock()
+            for recent in (self._authors, self._marks, self._groups, self._answers):
+                recent.turn(now)
+            return [self._answers.get(sighting.id) or self._count(sighting) for sighting in sightings]
+
+    def forget(self, author: int) -> int:
+        with self._lock:
+            for marks in self._marks:
+                for key, members in marks.items():
+                    if type(members) is tuple and any(member[1] == author for member in members):
+                        marks[key] = tuple(member for member in members if member[1] != author)
+            for groups in self._groups:
+                for key, group in groups.items():
+                    if len(kept := [m for m in group.members if m[1] != author]) < len(group.members):
+                        groups[key] = Group(kept, group.announced)
+            found = [authors.pop(author) for authors in self._authors if author in authors]
+            return sum(1 if isinstance(stamps, int) else len(stamps) for stamps in found)
+
+    def check(self) -> None:
+        pass
+
+    def _count(self, post: Sighting) -> Counts:
+        stamp = -post.time if post.flagged else post.time
+        first, last = max(post.time - self._bounds.window + 1, 1), post.time + self._bounds.slack
+        plain, flagged = self._count_author(post, stamp, first, last)
+        copies = self._lead(post) if post.key else 0
+        groups = {**post.indicators, copies: post.weight} if copies else post.indicators
+        wave = self._count_groups(groups, (stamp, post.author, post.source), post.horizon, first, last)
+        counts = self._answers.young[post.id] = plain + flagged, flagged, copies, wave
+        return counts
+
+    def _count_author(self, post: Sighting, stamp: int, first: int, last: int) -> tuple[int, int]:
+        authors = self._authors
+        if (found := authors.get(post.author)) is None:
+            authors.young[post.author] = stamp
+            return (0, 1) if post.flagged else (1, 0)
+        stamps = array("q", [found]) if isinstance(found, int) else found
+        weighed = len(stamps) if post.author in authors.young else 1
+        timelines.add(stamps, stamp, post.horizon)
+        authors.put(post.author, stamps, len(stamps) - weighed)
+        return timelines.between(stamps, first, last)
+
+    def _lead(self, post: Sighting) -> int:
+        """The key of the earliest leader whose group has a near copy of it, or else its own."""
+        young, old, bands, sketch = self._marks.young, self._marks.old, post.bands, post.sketch
+        key, leader = post.key, _LEADER.pack(post.time, post.key) + sketch
+        if not (young.keys().isdisjoint(bands) and old.keys().isdisjoint(bands)):
+            for mark in sorted({found for found in map(self._marks.get, bands) if type(found) is bytes}):
+                kin = _similarity(mark[_LEADER.size : len(leader)], sketch)
+                if kin >= NEAR or (kin >= AKIN and _similarity(mark[len(leader) :], sketch) >= NEAR):
+                    key, leader = _LEADER.unpack_from(mark)[1], mark[: len(leader)]
+                    break
+        mark = leader + sketch
+        for band in bands:
+            young[band] = mark
+        return key
+
+    def _count_groups(
+        self, weights: dict[int, int], member: Member, horizon: int, first: int, last: int
+    ) -> Wave | None:
+        best = None
+        for key, weight in weights.items():
+            if not (group := self._join(key, member, horizon)):
+                continue
+            posts, authors, flagged, flagged_authors = group.count(first, last)
+            if authors <= 1:  # it has died down, and would be news again
+                group.announced = 0
+            suspect = flagged_authors >= FLAGGED_AUTHORS and flagged >= 2 + self._bounds.share * posts
+            if authors >= WAVE_AUTHORS and (best is None or (suspect, weight * authors) > best[0]):
+                best = (suspect, weight * authors), group, Wave(key, posts, authors, flagged, suspect, None)
+        if best is None:
+            return None
+        _, group, wave = best
+        if wave.authors < 2 * group.announced:
+            return wave
+        group.announced = wave.authors
+        latest = (source for stamp, _, source in reversed(group.members) if first <= abs(stamp) <= last)
+        return wave._replace(members=list(islice(latest, MOST_MEMBERS))[::-1])
+
+    def _join(self, key: int, member: Member, horizon: int) -> Group | None:
+        """Most groups never grow, so one is only a tuple of its members until it has enough of them for a wave."""
+        groups = self._groups
+        if group := groups.get(key):
+            weighed = len(group.members) if key in groups.young else 1
+            group.add(member, horizon)
+            groups.put(key, group, len(group.members) - weighed)
+            return group
+        earlier = self._marks.get(key)
+        members = (*earlier, member) if type(earlier) is tuple else (member,)
+        if len(members) < WAVE_AUTHORS:
+            self._marks.put(key, members)
+            return None
+        self._marks.put(key, ())
+        groups.put(key, group := Group(members), len(members) - 1)
+        return group
+
+
+def _similarity(sketch: bytes, other: bytes) -> float:
+    return (int.from_bytes(sketch) ^ int.from_bytes(other)).to_bytes(len(sketch)).count(0) / len(sketch)
