@@ -1,6 +1,5 @@
 """Workers under test, each with topics and a group of its own."""
 
-import json
 import os
 import urllib.error
 import urllib.request
@@ -10,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+import tomli_w
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.harness.brokers import Broker, free_port, until
@@ -21,14 +21,8 @@ from textsift.daemon.service import serve
 Values = dict[str, Any]
 
 
-def toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{json.dumps(key)} = {toml(part)}" for key, part in value.items()) + "}"
-    return "[" + ", ".join(map(toml, value)) + "]" if isinstance(value, list | tuple) else json.dumps(value)
-
-
 def write_config(path: Path, values: Values) -> Path:
-    path.write_text("".join(f"{key} = {toml(value)}\n" for key, value in values.items()))
+    path.write_text(tomli_w.dumps(values), encoding="utf-8")
     return path
 
 

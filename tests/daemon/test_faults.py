@@ -10,7 +10,7 @@ from kafka import KafkaProducer, errors
 
 from benchmarks.harness.brokers import until
 from benchmarks.harness.processes import textsift
-from benchmarks.harness.workers import toml
+from benchmarks.harness.workers import write_config
 from tests.daemon.test_processor import ODD_TEXTS, REJECTED
 from textsift.kafka import Producer
 from textsift.models.engine import Engine
@@ -179,8 +179,7 @@ def test_a_wrong_text_field_halts_and_the_dead_letters_can_be_replayed(site, tmp
     assert "mostly as missing_text" in worker.last_words()
     assert site.broker.lag(site.group, site.posts) == 200
 
-    config = tmp_path / "c.toml"
-    config.write_text(f"kafka = {toml(site.values()['kafka'])}")
+    config = write_config(tmp_path / "c.toml", {"kafka": site.values()["kafka"]})
     listed = [
         json.loads(line) for line in textsift("dead-letters", "list", "--json", "--config", config).stdout.splitlines()
     ]

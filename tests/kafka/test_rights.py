@@ -5,7 +5,7 @@ from confluent_kafka.admin import AclBinding
 
 from benchmarks.harness.brokers import ApacheKafka, free_port, until
 from benchmarks.harness.processes import textsift
-from benchmarks.harness.workers import Site, toml
+from benchmarks.harness.workers import Site, write_config
 from tests.conftest import HAS_JAVA, need
 from tests.learning.test_learner import feedback, served
 from tests.learning.test_session import ABOUT_PETS
@@ -83,8 +83,7 @@ def test_check_tells_a_forbidden_topic_from_a_missing_one(guarded, bundles, tmp_
     for topic in (site.posts, site.verdicts):
         kafka.create(topic, 1)
     allow(kafka, [("TOPIC", site.verdicts, "READ"), ("TOPIC", site.dead_letters, "WRITE CREATE")])
-    config, values = tmp_path / "c.toml", site.values(kafka={"bootstrap": address}, options=LOGIN)
-    config.write_text("".join(f"{key} = {toml(value)}\n" for key, value in values.items()))
+    config = write_config(tmp_path / "c.toml", site.values(kafka={"bootstrap": address}, options=LOGIN))
     said = textsift("check", "--config", config).stdout
     assert f"{site.posts}: the broker's ACLs do not let this user read it" in said
     assert f"{site.verdicts}: the broker's ACLs do not let this user write it" in said
@@ -99,8 +98,8 @@ def test_a_replay_needs_no_right_to_write_the_state_topic(guarded, tmp_path):
         kafka.create(topic, 1)
     allow(kafka, [("GROUP", f"{site.group}.replay.*", "READ"), *(("TOPIC", *pair) for pair in topics.items())])
     kafka.send(site.dead_letters, [{"value": b"again", "headers": {"textsift.source": f"{site.posts}:0:0"}}])
-    config = tmp_path / "c.toml"
-    config.write_text(f"kafka = {toml(site.values(kafka={'bootstrap': address}, options=LOGIN)['kafka'])}")
+    values = site.values(kafka={"bootstrap": address}, options=LOGIN)
+    config = write_config(tmp_path / "c.toml", {"kafka": values["kafka"]})
     done = textsift("dead-letters", "replay", "--config", config)
     assert (done.returncode, done.stdout) == (0, f"sent 1 to {site.posts}\n")
     assert "may not read and write the state topic" in done.stderr

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import tomli_w
+
 from textsift.decision.thresholds import DEFAULT_THRESHOLDS, Threshold
 from textsift.errors import UsageError
 from textsift.models.kinds import KINDS
@@ -121,25 +123,24 @@ def as_toml(entries: Sequence[Threshold]) -> str:
     [[policy]]
     model = "labels"
     label = "*"
-    except = ["profanity"]
+    except = [
+        "profanity",
+    ]
     review = 0.62
     """
-    tables = []
-    for entry in entries:
-        values = {
-            "model": _quoted(entry.model),
-            "label": _quoted(entry.label),
-            "except": f"[{', '.join(map(_quoted, entry.excepted))}]" if entry.excepted else None,
-            "when": entry.when and _quoted(entry.when),
-            "review": entry.review,
-            "block": entry.block,
-            "never_block": "true" if entry.never_block else None,
-        }
-        lines = (f"{key} = {value}\n" for key, value in values.items() if value is not None)
-        tables.append("[[policy]]\n" + "".join(lines))
-    return "\n".join(tables)
+    # Each gets a header, since tomli-w's `policy = [...]` would join the last table of a file that it is appended to.
+    text = "\n".join(f"[[policy]]\n{tomli_w.dumps(_table(entry))}" for entry in entries)
+    return "".join(c if c.isprintable() or c == "\n" else f"\\U{ord(c):08X}" for c in text)
 
 
-def _quoted(text: str) -> str:
-    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
-    return '"' + "".join(c if c.isprintable() else f"\\U{ord(c):08X}" for c in escaped) + '"'
+def _table(entry: Threshold) -> dict[str, object]:
+    values = {
+        "model": entry.model,
+        "label": entry.label,
+        "except": entry.excepted or None,
+        "when": entry.when,
+        "review": entry.review,
+        "block": entry.block,
+        "never_block": entry.never_block or None,
+    }
+    return {key: value for key, value in values.items() if value is not None}
