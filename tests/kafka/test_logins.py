@@ -19,6 +19,7 @@ from tests.conftest import need
 from tests.test_properties import loaded
 from textsift.errors import TextsiftError, UsageError
 from textsift.kafka import Cluster
+from textsift.kafka.login.oauth import ClientCredentials, TokenError
 
 
 class Recorder(BaseHTTPRequestHandler):
@@ -51,19 +52,52 @@ sasl.oauthbearer.scope=api://k/.default
 
 @pytest.mark.parametrize("login", [JAAS.format("my:id", "$3cr3+"), KAFKA_4_1, KAFKA_4_1 + JAAS.format("old", "old")])
 @pytest.mark.parametrize(
-    ("setting", "sent", "scope"),
-    [
-        ("", "my:id:$3cr3+", "api://k/.default"),
-        ("sasl.oauthbearer.header.urlencode=true", "my%3Aid:%243cr3%2B", "api%3A%2F%2Fk%2F.default"),
-    ],
+    ("setting", "sent"), [("", "my:id:$3cr3+"), ("sasl.oauthbearer.header.urlencode=true", "my%3Aid:%243cr3%2B")]
 )
-def test_oauth_sends_what_kafkas_java_client_would(tmp_path, endpoint, caplog, login, setting, sent, scope):
+def test_oauth_sends_what_kafkas_java_client_would(tmp_path, endpoint, caplog, login, setting, sent):
     endpoint.answer = '{"access_token": "granted"}'
     start = "bootstrap.servers=b.example:9092\nsecurity.protocol=SASL_SSL\nsasl.mechanism=OAUTHBEARER\n"
     kafka = loaded(tmp_path, f"{start}sasl.oauthbearer.token.endpoint.url={endpoint.url}\n{login}{setting}")
     assert Cluster(kafka)._tokens.token() == "granted" and not caplog.records
     basic = f"Basic {base64.b64encode(sent.encode()).decode()}"
-    assert endpoint.calls == [(basic, f"grant_type=client_credentials&scope={scope}")]
+    form = {"grant_type": ["client_credentials"], "scope": ["api://k/.default"]}
+    assert [(header, parse_qs(body)) for header, body in endpoint.calls] == [(basic, form)]
+
+
+def credentials(url, **more):
+    options = {"token_url": url, "client_id": "id", "client_secret": "密码"} | more
+    return ClientCredentials({f"sasl_oauth_{name}": value for name, value in options.items()})
+
+
+@pytest.mark.parametrize(
+    ("urlencode", "sent", "scope"), [(False, "id:密码", "a b c"), (True, "id:%E5%AF%86%E7%A0%81", "a%20b c")]
+)
+def test_oauth_encodes_a_secret_and_a_scope_only_if_told_to(endpoint, urlencode, sent, scope):
+    endpoint.answer = '{"access_token": "granted", "expires_in": "60"}'
+    assert credentials(endpoint.url, scope="a%20b c", urlencode=urlencode).token() == "granted"
+    ((header, body),) = endpoint.calls
+    assert (base64.b64decode(header.split()[1]).decode(), parse_qs(body)["scope"]) == (sent, [scope])
+
+
+@pytest.mark.parametrize(
+    ("status", "answer", "message"),
+    [
+        (401, '{"error": "invalid_client"}', "answered 401; check"),
+        (503, "<html>", "answered 503"),
+        *((200, answer, "did not answer with an access_token") for answer in ("<html>", "[]", "{}", '{"error": "x"}')),
+    ],
+)
+def test_a_refused_token_says_why(endpoint, status, answer, message):
+    endpoint.status, endpoint.answer = status, answer
+    with pytest.raises(TokenError, match=message):
+        credentials(endpoint.url).token()
+
+
+def test_a_token_endpoint_that_is_down_is_named():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(TokenError, match=r"127\.0\.0\.1:\d+ is unreachable"):
+            credentials(f"http://127.0.0.1:{closed.getsockname()[1]}").token()
 
 
 MSK_HOST = "b-1.shop.abc123.c2.kafka.eu-west-1.amazonaws.com"

@@ -1,15 +1,10 @@
 """Tokens for SASL/OAUTHBEARER, by OAuth's client credentials grant."""
 
-import base64
-import json
 import threading
 import time
-from collections.abc import Callable, Mapping
-from http.client import HTTPException
+from collections.abc import Mapping
 from typing import Any
-from urllib.error import HTTPError
-from urllib.parse import quote_plus
-from urllib.request import Request, urlopen
+from urllib.parse import unquote_plus
 
 from kafka import errors
 from kafka.net.sasl.oauth import AbstractTokenProvider
@@ -47,20 +42,24 @@ class ClientCredentials(AbstractTokenProvider):  # type: ignore[misc]
         return {name.strip(): value.strip() for name, _, value in pairs}
 
     def _fetch(self) -> tuple[str, float]:
+        import httpx2  # here, since these are slow to load and most clusters need neither
+        from authlib.integrations.httpx_client import OAuth2Client, OAuthError
+
         url, scope = self._options["sasl_oauth_token_url"], self._options.get("sasl_oauth_scope")
+        client_id, secret = (self._options[f"sasl_oauth_client_{part}"] for part in ("id", "secret"))
         # OAuth's standard asks for this encoding. Kafka's own clients leave it out unless they are told otherwise.
-        encoded: Callable[[str], str] = quote_plus if self._options.get("sasl_oauth_urlencode", True) else str
-        form = "grant_type=client_credentials" + (f"&scope={encoded(scope)}" if scope else "")
-        request = Request(url, form.encode(), {"Accept": "application/json"})
-        login = ":".join(encoded(self._options[f"sasl_oauth_client_{part}"]) for part in ("id", "secret"))
-        request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(login.encode()).decode()}")
+        if not (encode := self._options.get("sasl_oauth_urlencode", True)):
+            client_id, secret = (part.encode().decode("latin-1") for part in (client_id, secret))  # to send UTF-8
+            scope = scope and unquote_plus(scope)  # as the provider would read it, since Authlib encodes it anyway
         try:
-            with urlopen(request, timeout=5) as response:
-                answer = json.load(response)
+            with OAuth2Client(client_id, secret, scope=scope, encode_client_credentials=encode, timeout=5) as client:
+                client.register_compliance_hook("access_token_response", httpx2.Response.raise_for_status)
+                answer = client.fetch_token(url, grant_type="client_credentials")
             return answer["access_token"], float(answer.get("expires_in", _USUAL_SECONDS))
-        except HTTPError as error:
-            raise TokenError(f"{url} answered {error.code}; check the OAuth client id, secret and scope") from None
-        except (OSError, HTTPException) as error:
-            raise TokenError(f"{url} is unreachable: {getattr(error, 'reason', error)}") from None
-        except (ValueError, KeyError, TypeError):
+        except httpx2.HTTPStatusError as error:
+            status = error.response.status_code
+            raise TokenError(f"{url} answered {status}; check the OAuth client id, secret and scope") from None
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            raise TokenError(f"{url} is unreachable: {error}") from None
+        except (OAuthError, ValueError, KeyError, TypeError):
             raise TokenError(f"{url} did not answer with an access_token") from None
