@@ -148,6 +148,11 @@ def test_an_array_reads_the_same_wherever_its_pieces_end(folder, posts, size, in
         assert [row.record for row in read_rows(folder / "a.json", Layout(), labelled=False)] == records
 
 
+def test_an_array_may_hold_what_exports_write_though_it_is_no_json(piped):
+    content = '[{"text": "cut \\ud83d\\u4f60", "label": NaN}, {"text": "a\tb"}]'
+    assert texts(piped(content)) == ["cut \ud83d你", "a\tb"]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

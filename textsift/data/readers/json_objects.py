@@ -1,4 +1,7 @@
-"""JSON Lines, a JSON array, or indented objects one after another. The content tells which, not the file's name."""
+"""JSON Lines, a JSON array, or indented objects one after another. The content tells which, not the file's name.
+
+ijson is no substitute for `_Scanner`: it stops at `NaN`, garbles text after half an emoji, and names no line.
+"""
 
 import json
 import logging

@@ -1,4 +1,7 @@
-"""Excel workbooks. A sheet reads as the CSV file that Excel would save from it."""
+"""Excel workbooks. A sheet reads as the CSV file that Excel would save from it.
+
+python-calamine is no substitute for openpyxl: it reads the post `=WIN 5` as an empty cell, and holds a whole sheet.
+"""
 
 import logging
 import re
