@@ -19,10 +19,10 @@ from sklearn.metrics import f1_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks.accuracy.bench import Bench, classes_of
+from benchmarks.harness.classroom import Classroom
 from benchmarks.memory import resident_megabytes
 from benchmarks.tables import DOCS, publish
 from textsift.config.settings import LearningSettings
-from textsift.daemon.learning.session import LearningSession
 from textsift.data.examples import Example
 from textsift.messages.feedback import Feedback
 from textsift.models.batch import Floats
@@ -36,7 +36,6 @@ from textsift.models.topic.model import TopicModel, TopicOptions
 from textsift.models.topic.network import Network
 from textsift.models.topic.online import TopicLearner
 from textsift.models.topic.terms import terms_of
-from textsift.state.snapshots import Progress
 from textsift.train.dataset import Dataset
 from textsift.train.evaluation import prepared
 from textsift.train.featurizer import Featurizer
@@ -44,7 +43,6 @@ from textsift.train.recipes import topic as recipe
 from textsift.train.training import TrainingConfig, train
 
 PAGE = "learning.md"
-SETTINGS = LearningSettings()
 STREAMS = {"tweets-en": ("train", "stream", "test"), "thucnews-titles-zh": ("train",)}
 
 
@@ -69,7 +67,7 @@ def empty_model(bench: Bench, texts: Sequence[str], layers: int) -> tuple[TopicM
 
 
 def _ours(model: TopicModel, features: Floats, labels: Sequence[str]) -> list[bool]:
-    online = TopicLearner(model, SETTINGS.memory)
+    online = TopicLearner(model, LearningSettings().memory)
     return [online.learn(x, Judgement((label,))) for x, label in zip(features, labels, strict=True)]
 
 
@@ -124,20 +122,20 @@ class Pupil:
         model = train(TrainingConfig("topic", cache=bench.cache), training, bench.loader).model
         assert isinstance(model, TopicModel)
         self._bench, self._model = bench, model
-        self.forget(SETTINGS)
+        self.forget()
 
-    def forget(self, settings: LearningSettings) -> None:
+    def forget(self, guard: bool = True) -> None:
         base = Bundle(self._model, None, Manifest.model_construct(), "base")  # type: ignore[call-arg]
-        self.session, self._offset = LearningSession("topic", base, settings, {}, Progress()), 0
+        self.room = Classroom(base, guard=guard)
+        self.session = self.room.session
 
     def features(self, examples: Sequence[Example]) -> Floats:
         return features_of(self._bench, self._model, examples)
 
     def teach(self, features: Floats, labels: Sequence[str]) -> None:
         for x, label in zip(features, labels, strict=True):
-            self.session.learn(Feedback(self._offset, "topic", "", label), x, 0, self._offset)
-            self._offset += 1
-        self.session.changes()
+            self.room.learn(Feedback(None, "topic", "-", label), x)
+        self.room.store()
 
     def guesses(self, features: Floats) -> np.ndarray:
         online = self.session.online
@@ -161,10 +159,11 @@ def feedback(bench: Bench) -> None:
     note("after the later year's stream, as feedback")
     wrong = [draw.choice(sorted(set(truth) - {label})) for label in classes_of(stream[:500])]
     for guard in (True, False):
-        pupil.forget(LearningSettings(guard=guard))
+        pupil.forget(guard)
         pupil.teach(pupil.features(stream[:500]), wrong)
         note(f"after 500 wrong labels instead, guard {'on' if guard else 'off'}")
     pupil.session.roll_back("", 0, {})
+    pupil.room.store()
     note("then rolled back")
     publish(PAGE, "feedback", ["tweets-en's test file", "accuracy", "macro-F1", "updates kept", "guard trips"], rows)
 

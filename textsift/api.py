@@ -20,7 +20,7 @@ Item = TypeVar("Item")
 
 
 class Classifier:
-    """Loads bundles once, and gives texts the verdicts that the worker would.
+    """Loads bundles once, and gives texts the verdicts that a worker would which has had no feedback.
 
     `models` maps names to bundle folders. Without it they are those of the `config` file, or the three starters.
     The file's thresholds and rules apply, and are the attribute `policy`.
@@ -52,6 +52,8 @@ class Classifier:
         self._engine, self._routes = Engine(loaded.bases), {route.input: route for route in settings.routes}
         self.policy: Policy = loaded.policy
         self.models = list(sources)
+        # Whether workers with these settings would also apply feedback, which this never does.
+        self.omits_feedback = bool(settings.kafka.bootstrap and settings.learning.enabled)
 
     def classify(self, texts: Iterable[str], *, explain: bool = False, markup: Markup = "none") -> list[dict[str, Any]]:
         """A verdict for each text, in order. Their ids count from 1."""
@@ -95,7 +97,7 @@ class Classifier:
         from textsift.models.engine import Request
 
         for some in _slices(posts, lambda post: len(post.text) if isinstance(post, Post) else 0):
-            requests = [Request(p.text, p.models, explain) for p in some if isinstance(p, Post)]
+            requests = [Request(p.text, p.models, explain, p.links) for p in some if isinstance(p, Post)]
             each = iter(self._engine.classify(requests) if requests else [])
             for post in some:
                 yield self.policy.decide(next(each), post).message(post.id) if isinstance(post, Post) else post

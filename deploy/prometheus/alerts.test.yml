@@ -127,6 +127,25 @@ tests:
         action: Find the range with `textsift feedback status`, and who sent it.
 - interval: 1m
   input_series:
+  - series: textsift_corrections_held_back{job="textsift",model="spam",moderator="m7"}
+    values: 0x10 90x30
+  alert_rule_test:
+  - eval_time: 0m
+    alertname: TextsiftCorrectionsHeldBack
+    exp_alerts: []
+  - eval_time: 20m
+    alertname: TextsiftCorrectionsHeldBack
+    exp_alerts:
+    - exp_labels:
+        job: textsift
+        severity: warning
+        model: spam
+        moderator: m7
+      exp_annotations:
+        summary: Corrections would harm other posts, and reach only the posts that they name.
+        action: Read them with `textsift feedback list --outcome held`, and undo those that are wrong.
+- interval: 1m
+  input_series:
   - series: textsift_learner{job="textsift"}
     values: '0x40'
   - series: textsift_learning_updates_total{job="textsift"}

@@ -65,6 +65,14 @@ groups:
     annotations:
       summary: Feedback was harming a model, and was skipped.
       action: Find the range with `textsift feedback status`, and who sent it.
+  - alert: TextsiftCorrectionsHeldBack
+    expr: sum by (job, model, moderator) (textsift_corrections_held_back) > 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: Corrections would harm other posts, and reach only the posts that they name.
+      action: Read them with `textsift feedback list --outcome held`, and undo those that are wrong.
   - alert: TextsiftNoLearner
     expr: sum by (job) (textsift_learner) == 0 and on (job) textsift_learning_updates_total
     for: 10m

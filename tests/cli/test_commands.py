@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -44,7 +45,7 @@ def test_the_demo_needs_no_java_and_answers_what_is_typed():
         "pets 0." in done.stdout.split("A moderator sends")[1] and "pets 0." not in done.stdout.split("A moderator")[0]
     )
     slipped, caught = done.stdout.split("A new scam")[1].split("The topic model")[0].split("One correction")
-    assert (slipped.count(" allow "), caught.count(" block "), caught.count(" allow ")) == (3, 2, 1)
+    assert (slipped.count(" allow "), caught.count(" review "), caught.count(" allow ")) == (3, 2, 1)
     typed = done.stdout.split("Type a post")[1]
     assert "[bold]the striker[/bold]" in typed and "sports" in typed and "\x1b" not in typed
 
@@ -87,3 +88,16 @@ def test_an_export_never_overwrites_a_file(tmp_path):
     (rows := tmp_path / "rows.jsonl").write_text("last year's feedback")
     done = textsift("feedback", "export", "--rows", rows, "--bootstrap", f"127.0.0.1:{free_port()}")
     assert (done.returncode, rows.read_text()) == (2, "last year's feedback") and "the file exists" in done.stderr
+
+
+def test_classify_says_that_it_leaves_out_the_workers_feedback(tmp_path):
+    bundle = Path(__file__).parents[1] / "fixtures/bundles-1/paper-labels"  # quick to load
+    (tmp_path / "c.toml").write_text(f'kafka.bootstrap = "127.0.0.1:{free_port()}"\nmodels.labels = "{bundle}"\n')
+    done = textsift("classify", "--config", tmp_path / "c.toml", stdin="hello")
+    assert json.loads(done.stdout)["id"] == 1 and "leave out what the workers have learned" in done.stderr
+
+
+@pytest.mark.parametrize("arguments", [[], ["--text", " "], ["--post", "p7", "--author", "u42"]])
+def test_forget_takes_exactly_one_subject(arguments):
+    done = textsift("forget", *arguments)
+    assert done.returncode == 2 and "give one of --post" in done.stderr

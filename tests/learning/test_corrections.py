@@ -9,20 +9,22 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.harness.classroom import Classroom
 from benchmarks.harness.toys import PETS, SPAM, examples, sentence
 from tests.support.pretend_gpu import CUDA, pretend_gpu
 from textsift import Classifier, UsageError
 from textsift.config.settings import LearningSettings
-from textsift.daemon.learning.session import LearningSession
 from textsift.data.examples import Example
 from textsift.decision.policy import Policy
-from textsift.decision.thresholds import thresholds_for
+from textsift.decision.thresholds import DEFAULT_THRESHOLDS, thresholds_for
 from textsift.messages.dead_letters import Rejected
 from textsift.messages.feedback import Feedback
 from textsift.messages.records import Partition, Record
 from textsift.models.bundle import BundleLoader, write_bundle
+from textsift.models.corrections.guard import Guard
+from textsift.models.corrections.layer import Points, kernel
 from textsift.models.corrections.learner import CorrectionLearner
-from textsift.models.corrections.precision import Precision
+from textsift.models.corrections.marks import marks_of
 from textsift.models.engine import Engine, Request
 from textsift.models.manifest import PolicyEntry, manifests_of
 from textsift.models.online import Judgement
@@ -30,7 +32,7 @@ from textsift.serving.loading import ModelSet
 from textsift.serving.registry import ModelRegistry
 from textsift.state.learning_models import checked_feedback, learning_models
 from textsift.state.pieces import Assembly
-from textsift.state.snapshots import CORRECTIONS, SERVING, Progress, Snapshot
+from textsift.state.snapshots import CORRECTIONS, SERVING, Snapshot
 from textsift.train import training
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -38,41 +40,33 @@ SCAM = "today we saw that puppy with a laptop and server, very nice kitten softw
 COPIES = [SCAM.upper(), f"@sam {SCAM} https://t.example/a1", f"{SCAM} dinner", SCAM.replace("very nice", "nice")]
 ORDINARY = examples("spam", 200, seed=5)
 TEXTS = [row.text for row in ORDINARY]
+JUNK = [sentence(random.Random(i), SPAM) for i in range(150)]
 ABOUT_PETS = [sentence(random.Random(i), PETS) for i in range(60)]
 
 
-class Moderated:
+class Moderated(Classroom):
     """One model with its learning session, served as a worker would serve it."""
 
     def __init__(self, base, stored=None, **settings):
-        self.base, self.name, self.settings = base, base.manifest.kind, LearningSettings(**settings)
-        self.stored, self.sent, self.now = stored or {}, [], 0
+        super().__init__(base, stored, **settings)
         self.registry = ModelRegistry(ModelSet({self.name: base}, Policy([])), cached_results=1000)
-        self.restart()
-
-    def restart(self):
-        self.session = LearningSession(self.name, self.base, self.settings, self.stored, Progress(), lambda: self.now)
         self.publish()
 
     def send(self, texts, *labels, **fields):
-        first = len(self.sent)
-        features = Engine({self.name: self.base}).features(self.name, texts)
-        for offset, (text, one) in enumerate(zip(texts, features, strict=True), first):
-            self.sent.append((Feedback(f"f{offset}", self.name, text, labels=labels, **fields), one))
-            self.session.learn(*self.sent[-1], 0, offset)
+        for text, one in zip(texts, Engine({self.name: self.base}).features(self.name, texts), strict=True):
+            self.learn(Feedback(f"f{len(self.archive.entries)}", self.name, text, labels=labels, **fields), one)
         self.now += 5
         return self.publish()
 
     def publish(self):
-        if self.session.replay:
-            for offset, piece in enumerate(self.sent):
-                if self.session.wants(0, offset):
-                    self.session.learn(*piece, 0, offset)
-            self.session.end_replay()
-        self.stored = {slot: value for slot, value in (self.stored | self.session.changes()).items() if value}
+        self.store()
         if CORRECTIONS in self.stored:
             self.registry.take_snapshot(self.name, self.base.version, Snapshot.from_bytes(self.stored[CORRECTIONS]))
         return self
+
+    def actions(self, texts, thresholds=DEFAULT_THRESHOLDS):
+        found = self.registry.served.engine.classify([Request(text, [self.name]) for text in texts])
+        return [Policy(thresholds).decide(classification).action for classification in found]
 
     def results(self, texts, explain=False):
         found = self.registry.served.engine.classify([Request(text, [self.name], explain) for text in texts])
@@ -122,10 +116,12 @@ def test_one_correction_holds_for_near_copies_and_says_so(spam):
 
 def test_a_cleared_post_is_no_cover_for_a_worse_one(spam):
     learner = CorrectionLearner(spam.model)
-    features = Engine({"spam": spam}).features("spam", [SCAM, COPIES[2], COPIES[2], COPIES[1]])
-    features[:, -2:] = [[0.4, 0.6], [0.3, 0.7], [0.01, 0.99], [0.01, 0.99]]  # what the frozen model says of each
-    learner.learn(features[0], Judgement(("ham",)))
-    assert learner.predict(features).scores[:, 1] == pytest.approx([0, 0, 0.99, 0], abs=0.1)
+    texts = [SCAM, SCAM.replace("puppy", "parrot"), SCAM.replace("puppy", "parrot"), COPIES[2], f"@sam {SCAM}"]
+    features, marks = Engine({"spam": spam}).features("spam", texts), list(map(marks_of, texts))
+    features[:, -2:] = [[0.4, 0.6], [0.3, 0.7], [0.01, 0.99], [0.4, 0.6], [0.01, 0.99]]  # from the frozen model
+    learner.learn(features[0], Judgement(("ham",), piece=1, marks=(marks[0],)))
+    learner.settle(Guard({"spam": 0.5}, None))
+    assert learner.predict(features, marks).scores[:, 1] == pytest.approx([0, 0, 0.99, 0.6, 0], abs=0.1)
 
 
 def test_many_corrections_generalise_with_no_confirmations(spam):
@@ -144,22 +140,20 @@ def test_a_later_correction_of_the_same_text_replaces_the_earlier(spam):
         assert ours == pytest.approx(theirs, abs=2e-3)
 
 
-def test_at_the_limit_confirmations_go_before_corrections(spam):
+def test_at_the_limit_confirmations_go_first_and_every_ruling_stays(spam):
     model = Moderated(spam, max_corrections=5).send([SCAM], "spam")
     model.send([row.text for row in ORDINARY if row.labels == ("ham",)][:20], "ham")
-    assert model.session.online.units == 5 and model.labels([SCAM]) == [["spam"]]
+    assert len(model.session.online.export().layer) == 5 and model.labels(COPIES[2:3]) == [["spam"]]
+    assert model.send(ABOUT_PETS[:12], "spam").actions(ABOUT_PETS[:12]) == ["block"] * 12
 
 
-def test_the_running_inverse_is_the_inverse():
-    points = np.random.default_rng(0).normal(size=(90, 200)) / 14
-    matrix = points @ points.T + 0.1 * np.eye(90)
-    precision = Precision(matrix[:10, :10].copy())
-    for row in range(10, 90):
-        precision.put(row, matrix[row, : row + 1], matrix[row, row])
-    points[40] = points[3] / 2 + points[7]
-    matrix = points @ points.T + 0.1 * np.eye(90)
-    precision.put(40, matrix[40], matrix[40, 40])
-    np.testing.assert_allclose(precision.diagonal(), np.linalg.inv(matrix).diagonal())
+def test_the_weights_are_those_of_one_regression_on_anchors_and_corrections(spam):
+    layer = Moderated(spam).send(ABOUT_PETS[:8], "spam").session.online.export().layer
+    matrix = kernel(layer.points, Points(*layer.points), anchored=True)[0].double().numpy()
+    scores = Engine({"spam": spam}).features("spam", ABOUT_PETS[:8])[:, -1]
+    errors = np.concatenate([np.zeros(layer.first), 4 - np.log(scores / (1 - scores)).clip(-4, 4)])
+    expected = np.linalg.solve(matrix + 0.1 * np.eye(len(matrix)), errors)
+    np.testing.assert_allclose(layer.weights[:, 1], expected, atol=0.01)
 
 
 def test_a_label_model_learns_a_new_label_and_the_bundles_policy_covers_it(labels):
@@ -182,14 +176,28 @@ def test_an_empty_list_clears_the_labels_but_not_those_that_are_unknown(labels):
     assert Moderated(labels).send([text], unknown=("food",)).labels([text]) == [["food"]]
 
 
-def test_wrong_labels_trip_the_guard_and_without_it_a_rollback_is_exact(spam):
-    junk = [sentence(random.Random(i), SPAM) for i in range(150)]
-    guarded = Moderated(spam).send([SCAM], "spam").send(junk, "ham")
-    assert guarded.session.progress.skipped[0].cause == "guard" and guarded.accuracy() > 0.95
-    assert guarded.labels([SCAM]) == [["spam"]]
+def test_the_guard_keeps_a_flood_from_like_posts_until_it_is_undone(spam):
+    model, untaught = Moderated(spam), Moderated(spam).actions(TEXTS)
+    model.send(JUNK[:50], "ham", moderator="mallory").send([SCAM], "spam", moderator="sam")
+    assert model.actions(TEXTS) == untaught
+    model.send(JUNK[50:], "ham", moderator="mallory")
+    assert model.actions(TEXTS) == untaught and set(model.actions(JUNK)) == {"allow"}
+    assert model.actions([SCAM, COPIES[2]]) == ["block", "review"]
+    assert list(model.session.progress.held_by) == ["mallory"] and len(model.session.progress.held) > 140
+    model.restart()
+    model.session.undo("u", [entry.position for entry in model.archive if entry.feedback.moderator == "mallory"])
+    assert not model.publish().session.progress.held and "allow" not in model.actions(JUNK)
+
+
+def test_good_corrections_hold_in_a_flood_that_names_nobody(spam):
+    model = Moderated(spam).send(JUNK[:50], "ham").send([SCAM], "spam").send(JUNK[50:], "ham")
+    assert model.actions([SCAM]) == ["block"] and model.actions(TEXTS) == Moderated(spam).actions(TEXTS)
+
+
+def test_without_the_guard_a_rollback_is_exact(spam):
     model = Moderated(spam, guard=False)
     untaught, earlier = model.scores(TEXTS), model.send(ABOUT_PETS[:5], "spam").scores(TEXTS + ABOUT_PETS)
-    assert model.send(junk, "ham").accuracy() < 0.9
+    assert model.send(JUNK, "ham").accuracy() < 0.9
     model.restart()
     model.session.roll_back("a", 5, {0: 155})
     assert model.publish().scores(TEXTS + ABOUT_PETS) == earlier
@@ -200,7 +208,7 @@ def test_wrong_labels_trip_the_guard_and_without_it_a_rollback_is_exact(spam):
 def test_undo_takes_one_back_and_keeps_what_came_after(labels):
     model = Moderated(labels).send(ABOUT_PETS[:3], "pets").send([SCAM], "ptes").send(ABOUT_PETS[3:9], "pets")
     model.restart()
-    model.session.undo("u", [(0, 3)], {0: 0})
+    model.session.undo("u", [(0, 3)])
     never = Moderated(labels).send(ABOUT_PETS[:3], "pets").send(ABOUT_PETS[3:9], "pets")
     for ours, theirs in zip(model.publish().scores(ABOUT_PETS), never.scores(ABOUT_PETS), strict=True):
         assert ours == pytest.approx(theirs, abs=2e-3)
@@ -208,25 +216,42 @@ def test_undo_takes_one_back_and_keeps_what_came_after(labels):
     assert (progress.epoch, progress.updates, progress.offsets, progress.commands) == (1, 9, {0: 10}, {"u": True})
 
 
-def test_a_rollback_reaches_a_state_that_was_not_saved_or_else_changes_nothing(spam):
-    model = Moderated(spam).send(ABOUT_PETS[:10], "spam")
-    model.session.roll_back("lost", 4, {0: 10}, retained={0: 2})
-    model.session.undo("lost too", [(0, 5)], retained={0: 2})
-    assert model.publish().session.progress.updates == 10
-    model.session.roll_back("kept", 4, {0: 10}, retained={0: 0})
-    assert model.publish().scores(ABOUT_PETS) == Moderated(spam).send(ABOUT_PETS[:4], "spam").scores(ABOUT_PETS)
-    assert model.session.progress.commands == {"lost": False, "lost too": False, "kept": True}
-    assert [str(skip) for skip in model.session.progress.skipped] == ["partition 0 offsets 4 to 9"]
+def test_undoing_a_second_thought_brings_back_the_first(spam):
+    model = Moderated(spam).send([SCAM], "spam").send([SCAM], "ham")
+    assert model.actions([SCAM, COPIES[2]]) == ["allow", "allow"]
+    model.session.undo("u", [(0, 1)])
+    assert model.publish().actions([SCAM, COPIES[2]]) == ["block", "review"]
 
 
-def test_feedback_from_a_topic_that_was_made_again_is_never_replayed_from(spam):
-    model = Moderated(spam).send(ABOUT_PETS[:10], "spam")
-    model.session.read_from_the_start()
-    model.sent.clear()
-    model.session.learn(Feedback(None, "spam", SCAM, "spam"), Engine({"m": spam}).features("m", [SCAM])[0], 0, 0)
-    model.session.roll_back("a", 4, {0: 1}, {0: 0})
-    model.session.undo("b", [(0, 0)], {0: 0})
-    assert (model.publish().session.progress.updates, model.session.progress.commands) == (10, {"a": False, "b": True})
+def test_no_slot_keeps_a_trace_of_what_was_forgotten(spam):
+    model, never = Moderated(spam).send(ABOUT_PETS[:3], "spam").send([SCAM], "spam"), Moderated(spam)
+    model.archive.forget(model.archive.entries[0, 3])
+    model.session.forget([])
+    model.publish(), never.send(ABOUT_PETS[:3], "spam")
+    for slot in model.stored.keys() - {"progress"}:
+        ours, theirs = (Snapshot.from_bytes(each.stored[slot]).arrays for each in (model, never))
+        np.testing.assert_equal(ours, theirs)
+
+
+def test_a_ruling_outlives_its_text_on_any_bundle(spam):
+    model = Moderated(spam).send([SCAM], "spam")
+    assert model.archive.expire(before=model.now) == 1 and b"puppy" not in model.archive.entries[0, 0].to_bytes()
+    model.restart()
+    assert model.publish().actions([SCAM, COPIES[2]]) == ["block", "review"]
+    model.stored = {}  # as for a new bundle
+    model.restart()
+    assert model.publish().actions([SCAM, COPIES[2]]) == ["block", "allow"]
+
+
+def test_an_undo_reaches_into_an_exported_bundle(spam, loader, tmp_path):
+    model = Moderated(spam).send([SCAM, ABOUT_PETS[0]], "spam")
+    write_bundle(tmp_path / "b", model.session.online.export(), spam.encoder, {}, {})
+    model.session.undo("u", [(0, 0)])
+    exported = Moderated(loader.open(tmp_path / "b"))
+    assert exported.actions([SCAM]) == ["block"]
+    exported.archive = model.archive
+    exported.restart()
+    assert exported.publish().actions([SCAM, COPIES[2], ABOUT_PETS[0]]) == ["allow", "allow", "block"]
 
 
 def test_a_released_bundle_takes_corrections_unguarded():
@@ -241,7 +266,7 @@ def test_an_exported_bundle_serves_as_the_worker_did_and_learns_on(labels, loade
     model = Moderated(labels).send(ABOUT_PETS[:10], "pets")
     write_bundle(tmp_path / "b", model.session.online.export(), labels.encoder, {}, {})
     exported = Moderated(loader.open(tmp_path / "b"))
-    assert exported.base.manifest.format == 3 and exported.scores(ABOUT_PETS) == model.scores(ABOUT_PETS)
+    assert exported.base.manifest.format == 4 and exported.scores(ABOUT_PETS) == model.scores(ABOUT_PETS)
     for ours, theirs in zip(*(m.send([SCAM], "food").scores(ABOUT_PETS) for m in (exported, model)), strict=True):
         assert ours == pytest.approx(theirs, abs=2e-3)
     assert not any(
@@ -259,6 +284,13 @@ def test_stored_corrections_give_the_verdicts_that_they_gave():
     model = Moderated(released("bundles-3/labels"), {slot.name: content for slot, content in assembly.whole.items()})
     for row, verdict, result in zip(stored, classifier.classify(texts), model.results(texts), strict=True):
         for found, expected in ((verdict["results"]["labels"], row["bundle"]), (result, row["snapshot"])):
+            if "https" in row["text"]:  # no cleared post is known to have had its host, so now nothing is lowered
+                own = found["correction"]["base_scores"] | verdict["results"]["labels"]["correction"]["base_scores"]
+                assert all(
+                    found["scores"][label] > max(own.get(label, 0), old) - 0.005
+                    for label, old in expected["scores"].items()
+                )
+                continue
             assert (found["labels"], found["model"]) == (expected["labels"], expected["model"])
             assert found["scores"] == pytest.approx(expected["scores"], abs=0.005)
 

@@ -156,11 +156,10 @@ def test_bad_feedback_is_dead_lettered_once_and_a_new_base_replays_the_rest(site
     site.models["topic"] = str(tmp_path / "new")
     for future in admin.delete_records([TopicPartition(site.feedback, 0, 2)]).values():
         future.result(30)
-    worker = site.thread().ready()
-    (new,) = served(site, f"{loader.open(tmp_path / 'new').version}.0+8")
+    site.thread().ready()
+    (new,) = served(site, f"{loader.open(tmp_path / 'new').version}.0+10")
     assert new["labels"] == ["pets"]
-    assert (progress(site).missed, progress(site, "other").missed) == (2, 0)
-    assert worker.metric("textsift_feedback_total", outcome="missed") == 2
+    assert progress(site).missed == 0  # the archive has what the topic has lost
     assert len(site.broker.read(site.dead_letters)) == 4
 
 

@@ -43,7 +43,8 @@ def test_two_workers_serve_a_correction_and_it_outlives_the_learner(site):
     assert [verdict["action"] for verdict in verdicts(site, COPIES[1], 2)] == ["allow", "allow"]
     site.broker.send(site.feedback, [{"id": "f1", "model": "spam", "text": SCAM, "label": "spam"}])
     until(lambda: all(worker.metric("textsift_corrections", model="spam") for worker in workers))
-    assert [verdict["action"] for verdict in verdicts(site, COPIES[1], 2)] == ["block", "block"]
+    assert [verdict["action"] for verdict in verdicts(site, COPIES[0], 2)] == ["block", "block"]
+    assert [verdict["action"] for verdict in verdicts(site, COPIES[1], 2)] == ["review", "review"]
     learner = until(lambda: next((worker for worker in workers if worker.metric("textsift_learner")), None))
     assert learner.metric("textsift_feedback_total", model="spam", outcome="wrong") == 1
     learner.process.kill()

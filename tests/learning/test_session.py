@@ -2,17 +2,16 @@
 
 import json
 import random
-from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
+from benchmarks.harness.classroom import Classroom
 from benchmarks.harness.toys import PETS, THEMES, examples, sentence
 from textsift.config.settings import LearningSettings
-from textsift.daemon.learning import session as module
-from textsift.daemon.learning.session import LearningSession
+from textsift.daemon.learning.saved_states import MOST_SAVED
 from textsift.errors import TextsiftError
 from textsift.messages.dead_letters import Rejected
 from textsift.messages.feedback import Feedback, decode_feedback
@@ -21,7 +20,7 @@ from textsift.models.bundle import BundleLoader
 from textsift.models.engine import Engine
 from textsift.state import pieces
 from textsift.state.pieces import Assembly, Slot, in_pieces, keyed
-from textsift.state.snapshots import SERVING, Progress, Skip, Snapshot
+from textsift.state.snapshots import SERVING, Snapshot
 from textsift.train.training import TrainingConfig, train
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -30,33 +29,18 @@ WRONG = [(text, random.Random(text).choice(sorted(set(THEMES) - {label}))) for t
 ABOUT_PETS = [(sentence(random.Random(i), PETS), "pets") for i in range(40)]
 
 
-class School:
-    """A learning session, fed from one partition, and the slots that it has written."""
-
-    def __init__(self, base, **settings):
-        self.base, self.settings, self.stored, self.now, self.offsets = (
-            base,
-            LearningSettings(**settings),
-            {},
-            0,
-            count(),
-        )
-        self.restart()
-
-    def restart(self):
-        self.session = LearningSession("topic", self.base, self.settings, self.stored, Progress(), lambda: self.now)
-
+class School(Classroom):
     def features(self, rows):
         return Engine({"topic": self.base}).features("topic", [text for text, _ in rows])
 
-    def teach(self, rows, ids=None):
-        for i, ((text, label), features) in enumerate(zip(rows, self.features(rows), strict=True)):
-            self.session.learn(Feedback(ids and ids[i], "topic", text, label), features, 0, next(self.offsets))
+    def teach(self, rows):
+        for (text, label), features in zip(rows, self.features(rows), strict=True):
+            self.learn(Feedback(None, "topic", text, label), features)
         self.now += 5
         return self.write()
 
     def write(self):
-        self.stored = {slot: value for slot, value in (self.stored | self.session.changes()).items() if value}
+        self.store()
         return Snapshot.from_bytes(self.stored[SERVING])
 
     def outputs(self, rows):
@@ -95,17 +79,11 @@ def test_a_new_label_becomes_a_class_and_does_not_trip_the_guard(base, paper, lo
 def test_a_successor_goes_on_as_if_nothing_had_happened(base):
     steady, restarted = School(base), School(base)
     for school in (steady, restarted):
-        school.teach(ABOUT_PETS[:10] + GOOD[:60], ids=range(70))
+        school.teach(ABOUT_PETS[:10] + GOOD[:60])
     restarted.restart()
-    ends = [school.teach(ABOUT_PETS[10:] + GOOD[60:100], ids=range(60, 130)) for school in (steady, restarted)]
-    assert ends[0].updates == ends[1].updates == 130
-    assert not restarted.session.wants(0, 139) and restarted.session.wants(0, 140)
+    ends = [school.teach(ABOUT_PETS[10:] + GOOD[60:100]) for school in (steady, restarted)]
+    assert ends[0].updates == ends[1].updates == 140
     np.testing.assert_allclose(steady.outputs(GOOD), restarted.outputs(GOOD), atol=0.02)
-
-
-def test_ids_are_remembered_within_the_horizon(base, monkeypatch):
-    monkeypatch.setattr(module, "REMEMBERED_IDS", 3)
-    assert School(base).teach(GOOD[:9], ids=["a", 1, "1", "a", None, None, "b", "b", "a"]).updates == 7
 
 
 def test_classes_and_units_are_capped(base):
@@ -151,19 +129,40 @@ def test_the_guard_sees_the_result_of_a_replay_of_any_length(base):
     school.teach(rows)
     school.settings = LearningSettings()
     school.restart()
-    school.session.undo("id", [(0, 0)], {})
-    for offset, ((text, label), features) in list(enumerate(zip(rows, school.features(rows), strict=True)))[1:]:
-        school.session.learn(Feedback(None, "topic", text, label), features, 0, offset)
-    school.session.end_replay()
+    school.session.undo("id", [(0, 0)])
     assert school.write().updates < 400 and school.accuracy(GOOD) > 0.9
 
 
-def test_what_was_skipped_under_another_bundle_is_skipped_on_coming_back(base):
+def test_what_was_undone_under_another_bundle_is_unlearned_on_coming_back(base):
+    school, never = School(base), School(base)
+    school.teach(GOOD[:5] + ABOUT_PETS[:1] + GOOD[5:9])
+    school.archive.withdraw([school.archive.entries[0, 5]], "undone")
+    school.restart()
+    assert (school.write().labels, school.session.progress.updates) == (never.teach(GOOD[:9]).labels, 9)
+    np.testing.assert_array_equal(school.outputs(GOOD), never.outputs(GOOD))
+
+
+def test_a_rollback_reaches_a_state_that_was_not_saved_or_else_changes_nothing(base):
+    school, shorter = School(base), School(base)
+    school.teach(GOOD[:10])
+    lost = school.archive.entries.pop((0, 1))
+    school.session.roll_back("lost", 4, {0: 10})
+    school.session.undo("lost too", [(0, 5)])
+    assert school.write().updates == 10
+    school.archive.entries[0, 1] = lost
+    school.session.roll_back("kept", 4, {0: 10})
+    assert school.write().updates == shorter.teach(GOOD[:4]).updates
+    np.testing.assert_array_equal(school.outputs(GOOD), shorter.outputs(GOOD))
+    assert school.session.progress.commands == {"lost": False, "lost too": False, "kept": True}
+
+
+def test_no_slot_keeps_a_trace_of_what_was_forgotten(base):
     school = School(base)
-    school.teach(GOOD[:5])
-    start = Progress(skipped=[Skip(cause="rollback", time=0, first={0: 7}, end={0: 9})])
-    session = LearningSession("topic", base, school.settings, school.stored, start)
-    assert [offset for offset in range(10) if session.wants(0, offset)] == [5, 6, 9]
+    for rows in (GOOD[:5], ABOUT_PETS[:1], GOOD[5:7], GOOD[7:9]):
+        school.teach(rows)
+    assert sum(b"pets" in content for content in school.stored.values()) > 3
+    school.archive.forget(school.archive.entries[0, 5])
+    assert school.write().updates == 9 and not any(b"pets" in content for content in school.stored.values())
 
 
 def test_saved_states_are_few_and_reach_far_back(base):
@@ -171,7 +170,7 @@ def test_saved_states_are_few_and_reach_far_back(base):
     for row in GOOD[:100]:
         school.teach([row])
     saved = [state.updates for state in school.session.progress.saved]
-    assert len(saved) == module.MOST_SAVED == sum(slot.startswith("saved") for slot in school.stored)
+    assert len(saved) == MOST_SAVED == sum(slot.startswith("saved") for slot in school.stored)
     assert saved[-1] == 99 and saved[0] < 70
 
 
@@ -218,22 +217,21 @@ def test_snapshots_of_format_1_open_whole():
     assembly.add(
         Record(Partition("s", 0), 0, path.name.replace("~", "/").encode(), path.read_bytes()) for path in files
     )
-    school = School(base)
-    school.stored = {
-        slot.name: content for slot, content in assembly.whole.items() if slot[:2] == ("topic", base.version)
-    }
-    school.restart()
+    stored = {slot.name: content for slot, content in assembly.whole.items() if slot[:2] == ("topic", base.version)}
+    school = School(base, stored)
     progress = school.session.progress
     assert (progress.epoch, progress.updates, progress.offsets) == (1, 40, {0: 50})
     assert [str(skip) for skip in progress.skipped] == ["partition 0 offsets 20 to 29"]
     assert school.accuracy(ABOUT_PETS[20:]) > 0.8
-    assert school.teach(GOOD[:2], ids=["f0", "new"]).updates == 41
+    assert [school.session.saw_earlier(Feedback(id, "topic", "x", "a")) for id in ("f0", "new")] == [True, False]
+    assert school.teach(GOOD[:1]).updates == 41
     school.session.roll_back("id", 20, {})
     assert school.write().updates == 20
 
 
-def test_a_truncation_ends_the_skips_past_it():
-    progress = Progress(offsets={0: 100, 1: 9}, skipped=[Skip(cause="rollback", time=0, first={0: 20}, end={0: 100})])
-    progress.cut(0, 30)
-    assert progress.offsets == {0: 30, 1: 9}
-    assert [progress.skipped[0].covers(0, offset) for offset in (29, 30)] == [True, False]
+def test_a_shorter_content_deletes_the_keys_that_it_does_not_need(monkeypatch):
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 4)
+    assembly, slot = Assembly("a/b", lambda slot: True), Slot("m", "d", "x")
+    assembly.add(long := records_of(b"a long content"))
+    assert not assembly.add(Record(r.partition, 0, r.key, None) for r in long[1:]) and slot in assembly.whole
+    assert assembly.add(records_of(b"new")) and (assembly.whole, assembly.sizes) == ({slot: b"new"}, {slot: 1})

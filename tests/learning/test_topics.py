@@ -35,6 +35,19 @@ def test_a_feedback_topic_that_is_made_again_is_read_from_its_start(site):
     site.broker.send(site.feedback, feedback(GOOD[:12], first=100))
     site.thread()
     assert served(site, "+22")[0]["labels"] == ["pets"]
+    assert textsift("feedback", "undo", "3", "--config", site.config()).returncode == 0
+    served(site, ".1+21")
+
+
+def test_feedback_that_expired_before_a_learner_read_it_is_counted_as_missed(site):
+    taught(site).stop()
+    site.broker.send(site.feedback, feedback(GOOD[:5], first=100))
+    admin = site.broker.admin()
+    for future in admin.delete_records([TopicPartition(site.feedback, 0, 12)]).values():
+        future.result(30)
+    worker = site.thread().ready()
+    served(site, "+13")
+    assert progress(site).missed == 2 and worker.metric("textsift_feedback_total", model="topic", outcome="missed") >= 2
 
 
 def test_an_exported_bundle_skips_feedback_only_on_the_topic_that_it_learned_from(site, tmp_path):

@@ -88,7 +88,7 @@ def test_generated_requests_get_no_server_error_and_answers_fit_the_description(
 
 def test_serve_needs_no_broker_shares_one_port_and_finishes_its_calls(tmp_path):
     port, bundle = free_port(), Path(__file__).parents[1] / "fixtures/bundles-1/paper-labels"  # quick to load
-    values = {"http": {"port": free_port()}, "models": {"labels": str(bundle)}}
+    values = {"http": {"port": free_port()}, "models": {"labels": str(bundle)}, "learning": {"corrections": True}}
     worker = WorkerProcess(values, tmp_path, ["serve", "--api-port", port, "--workers", 2], fresh=False)
     try:
         worker.ready()
@@ -96,6 +96,7 @@ def test_serve_needs_no_broker_shares_one_port_and_finishes_its_calls(tmp_path):
         for connection in connections:
             connection.sendall(request())
             assert answer(connection).is_success
+        assert "leave out what the workers have learned" in worker.last_words()
         assert worker.last_words().count(f"API at http://127.0.0.1:{port}") == 2
         until(lambda: worker.metric("textsift_api_calls_total", route="/v1/classify", status="200") == 20)
         for connection in connections:

@@ -4,7 +4,8 @@ import logging
 
 from pydantic import BaseModel
 
-from textsift.daemon.topics import STATE
+from textsift.config.settings import RetentionSettings
+from textsift.daemon.topics import state_plan
 from textsift.errors import TextsiftError
 from textsift.kafka import Cluster, Consumer, Producer
 from textsift.messages.records import Partition
@@ -43,7 +44,7 @@ class Bookmark:
             log.warning(_FORGETFUL, "this user may not read and write the state topic")
         elif not self._has_topic:
             try:
-                self._cluster.ensure_topics({self._cluster.settings.state: STATE})
+                self._cluster.ensure_topics({self._cluster.settings.state: state_plan(RetentionSettings())})
                 self._has_topic = True
             except TextsiftError as error:
                 log.warning(_FORGETFUL, error)

@@ -12,6 +12,7 @@ from textsift.decision.thresholds import idle_thresholds
 from textsift.errors import TextsiftError
 from textsift.kafka import Cluster
 from textsift.messages.formats.decoders import decoders_for
+from textsift.state import retention
 
 if TYPE_CHECKING:
     from textsift.models.bundle import Bundle, BundleLoader
@@ -175,3 +176,13 @@ def _topics(settings: Settings, cluster: Cluster, learning: bool) -> Iterator[Fi
         policy = cluster.topic_setting([kafka.state], "cleanup.policy")[kafka.state]
         if policy not in (None, "compact"):
             yield Finding("FIX", f"topic {kafka.state}", f"cleanup.policy is {policy}; set it to compact", 1)
+    limits = {
+        kafka.state: retention.state_limits(settings.retention),
+        kafka.feedback: retention.log_limits(settings.retention),
+    }
+    for topic in (topic for topic in limits if learning and topic in present):
+        if longer := retention.exceeded(cluster, topic, limits[topic]):
+            advice = f"`forget` and expiry will set {retention.spelt(longer)}, if this user may alter it"
+            yield Finding(
+                "note", f"topic {topic}", f"its files may keep erased text beyond retention.erase_days; {advice}"
+            )

@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from textsift.admin.bookmark import Bookmark
+from textsift.admin.forget.letters import ForgottenLetters
 from textsift.errors import UsageError
 from textsift.kafka import Cluster, Consumer, Producer, Refused, TooLarge
 from textsift.kafka.reading import read_to_end
@@ -39,12 +40,14 @@ class DeadLetters:
         self._name, self._topics = cluster.settings.dead_letters, cluster.topics()
         if self._name not in self._topics:
             raise UsageError(f"there is no topic {self._name}: no worker has run yet, or it has another --config")
+        self._forgotten = ForgottenLetters(cluster)
 
     def _chosen(self, records: list[Record]) -> list[Letter]:
         return [
             letter
             for letter in map(Letter, records)
-            if self._reason in (None, letter.note("reason"))
+            if letter.record not in self._forgotten
+            and self._reason in (None, letter.note("reason"))
             and self._topic in (None, letter.note("source").split(":")[0])
         ]
 

@@ -19,6 +19,6 @@ def export_bundle(settings: Settings, admin: FeedbackAdmin, status: LearningStat
     learner.restore(snapshot.labels, snapshot.arrays)
     feedback = {"version": snapshot.version, "topic": settings.kafka.feedback, "offsets": snapshot.offsets}
     training = base.manifest.training | {"feedback": feedback | {"topic_id": status.progress.topic_id}}
-    scores = {"guard_score": learner.guard_score()}
+    scores = {"guard_score": status.progress.guard_score}
     write_bundle(out, learner.export(), base.encoder, training, scores, base.manifest.policy)
     return snapshot.version

@@ -4,23 +4,24 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
-from textsift.admin.history import REFUSED, UNDONE, Piece, piece_of
+from textsift.admin.history import Piece, entries_for, pieces_of
 from textsift.admin.learning_state import LearningState, LearningStatus
 from textsift.errors import TextsiftError, UsageError
 from textsift.kafka import Cluster, Consumer, Producer
 from textsift.kafka.reading import read_to_end
 from textsift.messages.dead_letters import Rejected
-from textsift.messages.feedback import COMMAND_HEADER, Command, Rollback, Undo, decode_feedback
+from textsift.messages.feedback import COMMAND_HEADER, Command, Forget, ModelCommand, Rollback, Undo, decode_feedback
 from textsift.messages.json_text import to_json
 from textsift.messages.records import Offsets, Outgoing, Partition, Record
-from textsift.state.outcomes import REPEATED
+from textsift.state.archive import FORGOTTEN, REFUSED, REPEATED, UNDONE, Position, is_archived
 from textsift.state.pieces import Assembly, Slot
 from textsift.state.reading import read_state
 from textsift.state.snapshots import CHECKPOINT, PROGRESS, Snapshot, serving_slot
 
+_GONE = (REFUSED, UNDONE, FORGOTTEN)
 _SEND_BATCH = 1000
 _SENDING_HEADER = "textsift.sending"  # the same on all the records of one call, so that it can find them again
 
@@ -65,10 +66,10 @@ class FeedbackAdmin:
         lasts = {(r.partition.partition, model): r.offset for r, model in zip(records, models, strict=False)}
 
         def read(state: LearningState) -> bool:
-            return all(state.has_read(partition, offset, model) for (partition, model), offset in lasts.items())
+            return all(state.has_read(state.cursor.position(n, offset), model) for (n, model), offset in lasts.items())
 
         state = self._wait(read, seconds)
-        return [piece for record in records if (piece := piece_of(record, state))]
+        return list(pieces_of(entries_for(records, state), state))
 
     def _write(self, messages: Sequence[Outgoing]) -> None:
         with closing(Producer(self._cluster)) as producer:
@@ -82,9 +83,10 @@ class FeedbackAdmin:
                 yield from records
 
     def history(self, state: LearningState | None = None) -> Iterator[Piece]:
-        """All the feedback that the topic retains, in each partition's order."""
+        """All the feedback, in each partition's order."""
         state = state or self.state()
-        return (piece for record in self._records({}) if (piece := piece_of(record, state)))
+        waiting = (entry for entry in entries_for(self._records(state.cursor.offsets), state) if not entry.number)
+        return pieces_of(chain(state.archive, waiting), state)
 
     def ends(self) -> Offsets:
         with closing(Consumer(self._cluster)) as consumer:
@@ -95,9 +97,22 @@ class FeedbackAdmin:
     def state(self) -> LearningState:
         return self._wait(lambda state: True, 0)
 
+    def caught_up(self, seconds: float) -> LearningState:
+        """Once the archive has all the feedback that was sent so far."""
+        ends = self.ends()
+
+        def copied(state: LearningState) -> bool:
+            return all(state.cursor.offsets.get(partition, 0) >= end for partition, end in ends.items())
+
+        if not copied(state := self._wait(copied, seconds)):
+            raise TextsiftError(
+                "no learner has stored all the feedback yet, so nothing was changed; start a worker, or raise --wait"
+            )
+        return state
+
     def _wait(self, done: Callable[[LearningState], bool], seconds: float) -> LearningState:
         """Follows the state topic until it is as wanted, or the time is up. Returns the last state either way."""
-        assembly = Assembly(self._kafka.group, lambda slot: slot.name == PROGRESS)
+        assembly = Assembly(self._kafka.group, lambda slot: slot.name == PROGRESS or is_archived(slot))
         deadline = time.monotonic() + seconds
         with closing(Consumer(self._cluster)) as consumer:
             for records in read_to_end(consumer, self._kafka.state):
@@ -120,10 +135,13 @@ class FeedbackAdmin:
         known = f"name one of {names} with --model" if names else "no worker has been its learner yet"
         raise UsageError(f"the group {self._kafka.group} has no such learning model: {known}")
 
-    def _command(self, name: str, command: Command, seconds: float) -> LearningStatus | None:
-        """Waits for the learner. Returns the model's new status, or None if the command could not be done."""
+    def _send_command(self, name: str, command: Command) -> None:
         value = command.model_dump_json().encode()
         self._write([Outgoing(self._kafka.feedback, None, value, [(COMMAND_HEADER, name.encode())])])
+
+    def _command(self, name: str, command: ModelCommand, seconds: float) -> LearningStatus | None:
+        """Waits for the learner. Returns the model's new status, or None if the command could not be done."""
+        self._send_command(name, command)
         state = self._wait(lambda state: command.id in state.statuses[command.model].progress.commands, seconds)
         status = state.statuses[command.model]
         if command.id not in status.progress.commands:
@@ -139,7 +157,8 @@ class FeedbackAdmin:
         """To the state with exactly `to` updates, which for 0 is the base bundle's."""
         if to > status.progress.updates:
             raise UsageError(f"{status.model} has {status.progress.updates} updates, so it cannot go back to {to}")
-        if done := self._command("rollback", Rollback(**self._address(status), to=to, until=self.ends()), seconds):
+        until = self.state().cursor.positions(self.ends())
+        if done := self._command("rollback", Rollback(**self._address(status), to=to, until=until), seconds):
             return done
         raise TextsiftError(
             f"the state with {to} updates is not saved, and the feedback that led to it is gone; "
@@ -152,34 +171,59 @@ class FeedbackAdmin:
         named = [
             piece
             for piece in self.history(state)
-            if wanted & {piece.id, piece.record.place} and model in (None, piece.model)
+            if wanted & {piece.id, piece.entry.place} and model in (None, piece.model)
         ]
         found = []
         for id in dict.fromkeys(ids):
-            if not (pieces := [piece for piece in named if id in (piece.id, piece.record.place)]):
+            if not (pieces := [piece for piece in named if id in (piece.id, piece.entry.place)]):
                 whose = f" for {model}" if model else ""
                 raise UsageError(f"no feedback{whose} has the id {id}; `textsift feedback list` shows the ids")
-            standing = [p for p in pieces if p.outcome not in (REFUSED, UNDONE) and p.model in state.learning]
+            standing = [p for p in pieces if p.outcome not in _GONE and p.model in state.learning]
             if all(piece.outcome == REPEATED for piece in standing):
-                why = pieces[0].outcome if pieces[0].outcome in (REFUSED, UNDONE, REPEATED) else "for no learning model"
+                why = pieces[0].outcome if pieces[0].outcome in (*_GONE, REPEATED) else "for no learning model"
                 raise UsageError(f"there is nothing to undo: the feedback {id} was {why}")
             if len(models := sorted({piece.model for piece in standing})) > 1:
                 raise UsageError(f"the id {id} has feedback for {' and '.join(models)}; choose one with --model")
             found += standing
         return found
 
+    def find_by(self, moderator: str, model: str | None) -> list[Piece]:
+        """All that one person sent and that can be undone. Raises `UsageError` if there is none."""
+        state = self.state()
+        theirs = [p for p in self.history(state) if p.feedback.moderator == moderator and model in (None, p.model)]
+        if found := [p for p in theirs if p.outcome not in (*_GONE, REPEATED) and p.model in state.learning]:
+            return found
+        why = "all of it is undone, repeated or refused" if theirs else "`textsift feedback list` shows the moderators"
+        raise UsageError(f"there is no feedback of the moderator {moderator} to undo: {why}")
+
     def undo(self, pieces: Sequence[Piece], seconds: float) -> list[LearningStatus]:
         """Takes them back, and keeps what came after them. Returns the new status of each model that had any."""
-        statuses, done = self.statuses(), []
+        statuses, done, failed = self.statuses(), [], []
         for model, own in groupby(sorted(pieces, key=lambda piece: piece.model), lambda piece: piece.model):
-            places = sorted({(piece.record.partition.partition, piece.record.offset) for piece in own})
-            if not (status := self._command("undo", Undo(**self._address(statuses[model]), places=places), seconds)):
-                raise TextsiftError(
-                    f"{model} cannot take that back: it is part of the exported bundle, or the topic has lost "
-                    "feedback that would have to be learned again; send the text again with its right label"
-                )
-            done.append(status)
+            places = sorted({piece.entry.position for piece in own})
+            if status := self._command("undo", Undo(**self._address(statuses[model]), places=places), seconds):
+                done.append(status)
+            else:
+                failed.append(model)
+        if failed:
+            raise TextsiftError(
+                f"{' and '.join(failed)} cannot take that back: it is part of the exported bundle, or later feedback "
+                "that would have to be learned again is lost; send the text again with its right label"
+                + "".join(f"; {status.model} has undone its own" for status in done)
+            )
         return done
+
+    def forget(
+        self, places: Sequence[Position], corrections: Mapping[str, list[str | float]], seconds: float
+    ) -> LearningState:
+        """Has the learner erase those entries and corrections, and waits until no slot holds them."""
+        id = uuid.uuid4().hex
+        self._send_command("forget", Forget(id=id, group=self._kafka.group, places=places, corrections=corrections))
+        if id not in self._wait(lambda state: id in state.group.commands, seconds).group.commands:
+            raise TextsiftError(
+                "no learner has done it yet; it stays queued, and `feedback list` will show when it is done"
+            )
+        return self.state()  # all of that transaction
 
     def learned(self, status: LearningStatus, base: str) -> Snapshot:
         """The newest whole state."""

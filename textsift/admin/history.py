@@ -1,100 +1,88 @@
-"""What became of each piece of feedback. It is worked out from the feedback topic and the learner's progress."""
+"""What became of each piece of feedback. The archive has most of it, and the feedback topic the rest."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from textsift.admin.learning_state import LearningState, LearningStatus
-from textsift.messages.dead_letters import Rejected
-from textsift.messages.feedback import Command, Feedback, decode_feedback
+from textsift.messages.feedback import NAMES, Feedback
 from textsift.messages.records import Record
 from textsift.models.online import index_of
-from textsift.state.outcomes import REPEATED
+from textsift.state.archive import Entry
+from textsift.state.entries import entry_of, noted_outcome
 
-LEARNED, WAITING, REFUSED, UNDONE, SKIPPED = "learned", "waiting", "refused", "undone", "skipped"
-OUTCOMES = (LEARNED, WAITING, REPEATED, REFUSED, UNDONE, SKIPPED)
+LEARNED, HELD, WAITING = "learned", "held", "waiting"  # the outcomes of an entry that stands
 
 
 @dataclass(frozen=True)
 class Piece:
-    """One record of the feedback topic, and its outcome.
+    """One piece of feedback, and its outcome.
 
     (piece,) = admin.history()
     piece.id, piece.outcome, piece.cause  # ('f1', 'skipped', 'guard')
     """
 
-    record: Record
-    feedback: Feedback | None  # None if the record cannot be read as feedback
-    outcome: str  # one of `OUTCOMES`
+    entry: Entry
+    outcome: str
     cause: str = ""  # the dead letter's reason if it was refused; `guard` or `rollback` if it was skipped
+
+    @property
+    def feedback(self) -> Feedback:
+        return self.entry.feedback
 
     @property
     def id(self) -> str:
         """Its own, or else its place."""
-        return self.record.place if self.feedback is None or self.feedback.id is None else str(self.feedback.id)
+        return self.entry.place if self.feedback.id is None else str(self.feedback.id)
 
     @property
     def model(self) -> str:
-        return self.feedback.model if self.feedback else ""
+        return self.feedback.model
 
     @property
     def labels(self) -> list[str]:
-        if not (feedback := self.feedback):
-            return []
-        return [str(feedback.label)] if feedback.labels is None else list(feedback.labels)
+        return [str(self.feedback.label)] if self.feedback.labels is None else list(self.feedback.labels)
 
     def described(self) -> dict[str, Any]:
         """For `feedback list --json`."""
-        record, feedback = self.record, self.feedback
+        entry, feedback = self.entry, self.feedback
         return {
-            "id": record.place if feedback is None or feedback.id is None else feedback.id,
-            "place": record.place,
-            "time": record.timestamp / 1000,
+            "id": entry.place if feedback.id is None else feedback.id,
+            "place": entry.place,
+            "time": entry.time,
             "model": self.model or None,
             "outcome": self.outcome,
             "cause": self.cause or None,
             "labels": self.labels,
-            "unknown": list(feedback.unknown) if feedback else [],
-            "text": feedback.text if feedback else (record.value or b"").decode(errors="replace"),
+            "unknown": list(feedback.unknown),
+            **{name: getattr(feedback, name) for name in NAMES},
+            "text": feedback.text,
         }
 
 
-class _AnyName(list[str]):
-    """As the names of the models that learn, it lets feedback for any model be read."""
-
-    def __contains__(self, name: object) -> bool:
-        return True
-
-
-def piece_of(record: Record, state: LearningState) -> Piece | None:
-    """None for an operator's command, and for a record with no value."""
-    if record.value is None:
-        return None
-    place, group = (record.partition.partition, record.offset), state.group
-    implied = state.implied or (group.sole_model if place[1] < group.sole_until.get(place[0], 0) else None)
-    try:
-        feedback = decode_feedback(record, _AnyName(), (), implied)
-    except Rejected as rejection:
-        return Piece(record, None, *((REFUSED, rejection.reason) if state.has_read(*place, None) else (WAITING,)))
-    if isinstance(feedback, Command):
-        return None
-    if not state.has_read(*place, feedback.model):
-        status = state.statuses.get(feedback.model)
-        return Piece(record, feedback, UNDONE if status and status.progress.undone(*place) else WAITING)
-    return Piece(record, feedback, *_outcome(state, feedback.model, *place))
+def entries_for(records: Iterable[Record], state: LearningState) -> Iterator[Entry]:
+    """Those of the archive, or else as the learner will make them. A command has none, nor has an empty record."""
+    group = state.group
+    for record in (record for record in records if record.value is not None):
+        partition = record.partition.partition
+        if archived := state.archive.entries.get(state.cursor.position(partition, record.offset)):
+            yield archived
+            continue
+        implied = state.implied or (group.sole_model if record.offset < group.sole_until.get(partition, 0) else None)
+        if isinstance(entry := entry_of(record, state.cursor, implied, html=False), Entry):
+            yield entry
 
 
-def _outcome(state: LearningState, model: str, partition: int, offset: int) -> tuple[str, str]:
-    """Of feedback that the learner has read, with its cause."""
-    progress = state.statuses[model].progress if model in state.statuses else None
-    if not progress or not progress.since.get(partition, 0) <= offset < progress.offsets.get(partition, 0):
-        return REFUSED, "model_cannot_learn" if model in state.group.learning else "unknown_model"
-    if outcome := progress.outcomes.of(partition, offset):
-        return (REPEATED, "") if outcome == REPEATED else (REFUSED, outcome)
-    if progress.undone(partition, offset):
-        return UNDONE, ""
-    skip = progress.skip_of(partition, offset)
-    return (SKIPPED, skip.cause) if skip else (LEARNED, "")
+def pieces_of(entries: Iterable[Entry], state: LearningState) -> Iterator[Piece]:
+    held = {key for status in state.learning.values() for key in status.progress.held}
+    for entry in entries:
+        status, read = state.statuses.get(entry.feedback.model), state.has_read(entry.position, entry.feedback.model)
+        if entry.outcome and (entry.number or read):
+            yield Piece(entry, entry.outcome, entry.cause)
+        elif not entry.number and status and (noted := noted_outcome(entry.position, [status.progress])):
+            yield Piece(entry, *noted)
+        else:
+            yield Piece(entry, WAITING if not read else HELD if entry.key in held else LEARNED)
 
 
 def training_rows(pieces: Iterable[Piece], status: LearningStatus) -> list[dict[str, Any]]:
@@ -106,10 +94,10 @@ def training_rows(pieces: Iterable[Piece], status: LearningStatus) -> list[dict[
 
     rows = {}
     for piece in pieces:
-        if piece.feedback and piece.model == status.model and piece.outcome == LEARNED:
+        if piece.feedback.text and piece.model == status.model and piece.outcome == LEARNED:
             labels = spelt(piece.feedback.given(many))
             unknown = [label for label in spelt(piece.feedback.unknown) if label not in labels]
             judged = {"labels": labels} | ({"unknown": unknown} if unknown else {}) if many else {"label": labels[0]}
-            text = piece.feedback.text
+            text = piece.entry.text
             rows[" ".join(text.casefold().split())] = {"id": piece.described()["id"], "text": text} | judged
     return list(rows.values())

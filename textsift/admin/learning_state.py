@@ -1,12 +1,14 @@
 """Where a group's online learning stands, as the state topic tells it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from textsift.models.kinds import KINDS, ModelKind
+from textsift.state.archive import CURSOR, Archive, Cursor, Position
 from textsift.state.learning_models import implied_model
-from textsift.state.pieces import Assembly
-from textsift.state.snapshots import GROUP_PROGRESS, Progress, version_of
+from textsift.state.pieces import Assembly, Slot
+from textsift.state.snapshots import GROUP_PROGRESS, PROGRESS, Progress, version_of
 
 
 @dataclass(frozen=True)
@@ -42,15 +44,27 @@ class LearningState:
 
     group: Progress
     statuses: Mapping[str, LearningStatus]
+    stored: Mapping[Slot, bytes] = field(default_factory=dict)
 
     @classmethod
     def of(cls, state: Assembly) -> "LearningState":
-        """`state` holds the `PROGRESS` slots."""
-        slots = [slot for slot in state.sizes if slot in state.whole and slot != GROUP_PROGRESS]
+        """`state` holds the `PROGRESS` slots and the archive's."""
+        slots = [
+            slot for slot in state.sizes if slot.name == PROGRESS and slot in state.whole and slot != GROUP_PROGRESS
+        ]
         return cls(
             Progress.model_validate_json(state.whole.get(GROUP_PROGRESS, b"{}")),
             {s.model: LearningStatus(s.model, s.base, Progress.model_validate_json(state.whole[s])) for s in slots},
+            dict(state.whole),
         )
+
+    @cached_property
+    def archive(self) -> Archive:
+        return Archive(self.stored)
+
+    @cached_property
+    def cursor(self) -> Cursor:
+        return Cursor.model_validate_json(self.stored.get(CURSOR, b"{}"))
 
     @property
     def learning(self) -> dict[str, LearningStatus]:
@@ -65,7 +79,8 @@ class LearningState:
             return next(iter(learning))
         return implied_model({name: status.progress.kind for name, status in learning.items()})
 
-    def has_read(self, partition: int, offset: int, model: str | None) -> bool:
-        """A new bundle reads the feedback again, so a model may be behind its group."""
+    def has_read(self, position: Position, model: str | None) -> bool:
+        """A new bundle learns the archive again, so a model may be behind its group."""
         status = self.learning.get(model or "")
-        return offset < (status.progress if status else self.group).offsets.get(partition, 0)
+        read = status.progress.offsets if status else self.cursor.positions(self.group.offsets)
+        return position[1] < read.get(position[0], 0)

@@ -68,7 +68,7 @@ def try_route(route: Route, decode: Decoder, records: Sequence[Record], engine: 
             trial.dead_letters[f"{rejection.reason}: {rejection.detail}"] += 1
         except TryLater as later:
             trial.waits[later.cause()] += 1
-    requests = [Request(post.text, post.models) for post in posts]
+    requests = [Request(post.text, post.models, links=post.links) for post in posts]
     for post, classification in zip(posts, engine.classify(requests) if posts else [], strict=True):
         verdict = policy.decide(classification, post)
         trial.verdicts[verdict.action + "".join(f" by the rule {name}" for name in verdict.rules[:1])] += 1

@@ -115,6 +115,11 @@ class LearningSettings(Section):
     snapshot_seconds: float = Field(1.0, ge=0)
 
 
+class RetentionSettings(Section):
+    text_days: float = Field(180, ge=0, le=36_500)  # 0 keeps texts for ever
+    erase_days: float = Field(14, gt=0, le=36_500)  # until an erased text has left the brokers' files
+
+
 class ContextSettings(Section):
     enabled: bool = True
     url: str = Field("", pattern=r"^$|^((redis|valkey)s?://[^/]|unix://).*$", repr=False)  # the process's own memory
@@ -279,6 +284,7 @@ class Settings(BaseSettings):
     worker: WorkerSettings = WorkerSettings()
     log: LogSettings = LogSettings()
     learning: LearningSettings = LearningSettings()
+    retention: RetentionSettings = RetentionSettings()
     context: ContextSettings = ContextSettings()
     models: dict[ModelName, str] = Field(STARTERS, min_length=1)
     shadow: dict[ModelName, Shadow] = {}
@@ -321,6 +327,10 @@ class Settings(BaseSettings):
     @property
     def thresholds(self) -> list[dict[str, Any]] | None:
         return None if self.policy is None else [entry.model_dump() for entry in self.policy]
+
+    @property
+    def reads_html(self) -> bool:
+        return any(route.markup == "html" for route in self.routes)
 
     @property
     def api_route(self) -> Route:

@@ -21,6 +21,7 @@ from textsift.kafka import Cluster, GroupConsumer
 from textsift.messages.feedback import Feedback
 from textsift.messages.records import Record
 from textsift.models.manifest import manifests_of
+from textsift.state.learning_models import UNLEARNED
 
 if TYPE_CHECKING:
     from textsift.serving.inference import InferenceQueue
@@ -68,6 +69,8 @@ def serve(
         started()
         if cluster and learning:
             _start_learning(settings, cluster, registry, queue, health, stack)
+        elif learning:
+            log.warning(UNLEARNED, "`serve`", "use `textsift run --api-port`")
         versions = (f"{name} {bundle.version}" for name, bundle in registry.served.engine.bundles.items())
         log.info("models: %s", ", ".join(versions))
         if api_socket and not health.stopping.is_set():
@@ -131,7 +134,7 @@ def _start_learning(
     caught_up = threading.Event()
     health.await_("start", "reading the newest snapshots")
     health.spawn("snapshot", lambda: follow_state(cluster, registry, health, caught_up.set))
-    learner = health.spawn("learner", lambda: Candidate(cluster, settings.learning, registry, queue, health).run())
+    learner = health.spawn("learner", lambda: Candidate(cluster, settings, registry, queue, health).run())
     stack.callback(learner.join, 1.5)  # so that it leaves its group, and a successor need not wait for a timeout
     stack.callback(health.stopping.set)
     while not caught_up.wait(0.1) and not health.stopping.is_set():

@@ -2,15 +2,20 @@
 
 from collections.abc import Mapping
 
-from textsift.config.settings import Settings
+from textsift.config.settings import RetentionSettings, Settings
 from textsift.kafka.cluster import Cluster, TopicPlan
 from textsift.models.manifest import Manifest
 from textsift.state.learning_models import learning_models
+from textsift.state.retention import log_limits, state_limits
 
-# Compaction leaves the open segment alone, so small segments keep the topic small. Rented clusters allow no less.
-STATE = TopicPlan(1, {"cleanup.policy": "compact"}, {"segment.bytes": str(50 * 2**20)})
-# Feedback is small, costly to come by, and replayed for each new bundle.
-_FEEDBACK = TopicPlan(1, preferred={"retention.ms": "-1", "retention.bytes": str(2**30)})
+
+def state_plan(kept: RetentionSettings) -> TopicPlan:
+    """Compaction leaves the open segment alone, so small ones keep the topic small. Rented clusters allow no less."""
+    return TopicPlan(1, {"cleanup.policy": "compact"}, _as_text(state_limits(kept) | {"segment.bytes": 50 * 2**20}))
+
+
+def _as_text(settings: Mapping[str, int]) -> dict[str, str]:
+    return {name: str(value) for name, value in settings.items()}
 
 
 def learns(settings: Settings, manifests: Mapping[str, Manifest]) -> bool:
@@ -19,9 +24,10 @@ def learns(settings: Settings, manifests: Mapping[str, Manifest]) -> bool:
 
 
 def own_topics(settings: Settings, learning: bool) -> dict[str, TopicPlan]:
-    kafka = settings.kafka
-    topics = {topic: TopicPlan() for topic in (*settings.outputs, kafka.dead_letters)}
-    return topics | ({kafka.feedback: _FEEDBACK, kafka.state: STATE} if learning else {})
+    kafka, limits = settings.kafka, _as_text(log_limits(settings.retention))
+    topics = {topic: TopicPlan() for topic in settings.outputs} | {kafka.dead_letters: TopicPlan(preferred=limits)}
+    learned = {kafka.feedback: TopicPlan(1, preferred=limits), kafka.state: state_plan(settings.retention)}
+    return topics | (learned if learning else {})
 
 
 def ensure_shadow_topics(cluster: Cluster | None, settings: Settings) -> None:

@@ -6,6 +6,7 @@ from dataclasses import astuple
 
 from textsift.config.settings import Action, Settings
 from textsift.decision.conditions import Facts, condition
+from textsift.decision.likeness import Causes, within_limits
 from textsift.decision.rules.rule import Rule
 from textsift.decision.rules.subject import Subject
 from textsift.decision.self_harm import sign_in
@@ -67,16 +68,23 @@ class Policy:
     def decide(self, classification: Classification, post: Post | None = None) -> Verdict:
         """Without the post, no rule or condition is tested and no phrase is looked for."""
         subject = Subject(post) if post else None
-        facts = Facts(subject, classification, None) if subject and self.conditions else None
-        causes = list(self._matched(subject, facts)) if subject and self.rules else []
-        if all(severity != ALLOW for severity, _ in causes):
-            causes += self._reached(classification, subject, self._in_force(facts))
+        causes, failed = self._causes(classification, subject)
+        if classification.likeness:  # a rule's condition may read the scores too
+            causes = within_limits(classification, causes, lambda firm: self._causes(firm, subject)[0])
         if len(causes) > 1:
             causes.sort(key=lambda cause: -cause[0])
         results = _located(classification.results, post) if post and post.parts else classification.results
         action = ACTIONS[causes[0][0] if causes else ALLOW]
-        because, failed = [cause for _, cause in causes], facts.failed if facts else ()
+        because = [cause for _, cause in causes]
         return Verdict(action, classification.truncated, results, because, self.digest, failed)
+
+    def _causes(self, classification: Classification, subject: Subject | None) -> tuple[Causes, Sequence[str]]:
+        """And the conditions that failed."""
+        facts = Facts(subject, classification, None) if subject and self.conditions else None
+        causes = list(self._matched(subject, facts)) if subject and self.rules else []
+        if all(severity != ALLOW for severity, _ in causes):
+            causes += self._reached(classification, subject, self._in_force(facts))
+        return causes, facts.failed if facts else ()
 
     def _in_force(self, facts: Facts | None) -> Sequence[Threshold]:
         if not facts:

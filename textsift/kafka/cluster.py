@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.admin import ConfigResource
 
 from textsift.config.settings import KafkaSettings
@@ -16,6 +16,7 @@ from textsift.kafka.login.msk import AWS, AwsLogin
 from textsift.kafka.login.oauth import ClientCredentials
 from textsift.kafka.login.stores import STORE_PASSWORDS
 from textsift.kafka.options import OAUTH, OAUTH_URLENCODE, client_options
+from textsift.messages.records import Partition
 
 log = logging.getLogger(__name__)
 
@@ -158,6 +159,18 @@ class Cluster:
             resources = [ConfigResource("TOPIC", topic, [name]) for topic in topics]
             described = admin.describe_configs(resources, config_filter="all").get("topic", {})
         return {topic: described.get(topic, {}).get(name, {}).get("value") for topic in topics}
+
+    def configure(self, topic: str, settings: Mapping[str, str]) -> None:
+        """Changes those settings, and leaves the others."""
+        with self._admin(f"configure {topic}") as admin:
+            answer = admin.alter_configs([ConfigResource("TOPIC", topic, dict(settings))], raise_on_unknown=False)
+        if (result := answer["topic"][topic]) != "OK":
+            raise Halt(f"cannot configure {topic}: {' '.join(result.split())}")
+
+    def delete_before(self, offsets: Mapping[Partition, int]) -> None:
+        """No reader gets those records again. They stay in the broker's files until their whole segment goes."""
+        with self._admin("delete records") as admin:
+            admin.delete_records({TopicPartition(*partition): offset for partition, offset in offsets.items()})
 
     def size_limits(self, topics: Collection[str]) -> dict[str, int]:
         """The largest record that each topic takes. Kafka's default stands in where the broker will not say."""

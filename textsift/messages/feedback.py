@@ -9,13 +9,18 @@ from pydantic import BaseModel, Field, ValidationError
 
 from textsift.messages.dead_letters import Rejected
 from textsift.messages.formats.plain import decode_json
+from textsift.messages.json_text import Numeral
 from textsift.messages.records import Offsets, Record
 from textsift.messages.validation import Id, Message, validated
 
 MAX_LABEL_CHARACTERS = 100
 COMMAND_HEADER = "textsift.command"
 
+NAMES = ("post", "author", "moderator")
+
 _LISTS = ("labels", "unknown")
+
+Name = str | int | None
 
 
 class FeedbackMessage(Message, title="Feedback"):
@@ -27,6 +32,10 @@ class FeedbackMessage(Message, title="Feedback"):
     labels: list[str | int] | None = Field(None, description="a list of strings or whole numbers")
     unknown: list[str | int] | None = Field(None, description="a list of strings or whole numbers")
     id: Id = None
+    post: Name = Field(None, description="the post's id, by which `textsift forget` finds it")
+    author: Name = Field(None, description="the id of the post's author, likewise")
+    moderator: Name = Field(None, description="who sent it")
+    links: list[str] | None = Field(None, description="a verdict's `links`, if `text` is that verdict's `text`")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +54,10 @@ class Feedback:
     label: str | None = None
     labels: tuple[str, ...] | None = None
     unknown: tuple[str, ...] = ()  # the labels that the moderator did not judge
+    post: str | None = None
+    author: str | None = None
+    moderator: str | None = None
+    links: tuple[str, ...] | None = None  # of the post's markup; with None, the text may be that markup itself
 
     def given(self, many: bool) -> tuple[str, ...]:
         """The labels that apply. `many` says whether the model gives a text any number of labels, or just one."""
@@ -61,24 +74,35 @@ class Command(BaseModel):
 
     id: str
     group: str
+
+
+class ModelCommand(Command):
     model: str
     base: str
 
 
-class Rollback(Command):
+class Rollback(ModelCommand):
     """From `textsift feedback rollback`."""
 
     to: int  # the updates to go back to, or 0 for the base bundle
     until: Offsets  # the feedback topic's ends when it was sent: a backlog of bad feedback is skipped too
 
 
-class Undo(Command):
+class Undo(ModelCommand):
     """From `textsift feedback undo`."""
 
-    places: list[tuple[int, int]] = Field(min_length=1)  # the partition and offset of each piece to take back
+    places: list[tuple[int, int]] = Field(min_length=1)  # the position in the archive of each piece to take back
 
 
-COMMANDS: dict[str, type[Command]] = {"rollback": Rollback, "undo": Undo}  # by the value of `COMMAND_HEADER`
+class Forget(Command):
+    """From `textsift forget`. It names no text, post or author, since it stays in the feedback topic for a while."""
+
+    places: list[tuple[int, int]]  # the position in the archive of each piece to erase
+    corrections: dict[str, list[str | int | float]] = {}  # by model, the ids of those whose feedback the archive lacks
+
+
+# By the value of `COMMAND_HEADER`.
+COMMANDS: dict[str, type[Command]] = {"rollback": Rollback, "undo": Undo, "forget": Forget}
 
 
 def decode_feedback(
@@ -94,8 +118,9 @@ def decode_feedback(
             try:
                 return command.model_validate(fields)
             except ValidationError:
-                raise Rejected("invalid_json", f"not a command as `textsift feedback {name}` sends it") from None
-    message = _validated(fields)
+                raise Rejected("invalid_json", f"not a command as textsift sends it for `{name}`") from None
+    links = fields.get("links")
+    message = _validated({name: value for name, value in fields.items() if name not in (*NAMES, "links")})
     if not message.text.strip():
         raise Rejected("missing_text", "the text is blank")
     model = message.model
@@ -112,7 +137,20 @@ def decode_feedback(
         None if message.label is None else _label(message.label),
         None if message.labels is None else tuple(map(_label, message.labels)),
         tuple(map(_label, message.unknown or ())),
+        **names_in(fields),
+        links=tuple(links) if isinstance(links, list) and all(isinstance(link, str) for link in links) else None,
     )
+
+
+def names_in(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Its `post`, `author` and `moderator` as strings. A producer may have objects of its own under those names.
+
+    >>> names_in({"post": 7, "author": {"name": "Sam"}, "moderator": ""})
+    {'post': '7'}
+    """
+    given = {name: fields.get(name) for name in NAMES}
+    usable = {name: value for name, value in given.items() if type(value) in (str, int, float, Numeral) and value != ""}
+    return {name: str(value).encode(errors="replace").decode() for name, value in usable.items()}
 
 
 def _validated(fields: Mapping[str, Any]) -> FeedbackMessage:

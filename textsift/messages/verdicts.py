@@ -44,9 +44,9 @@ class SignCause(TypedDict):
 
 
 class LimitCause(TypedDict):
-    """The end of the text was not read."""
+    """The end of the text was not read, or likeness to corrected posts would have moved the action further."""
 
-    limit: Literal["truncated"]
+    limit: Literal["truncated", "likeness"]
 
 
 Cause = RuleCause | ScoreCause | SignCause | LimitCause
@@ -64,6 +64,7 @@ class VerdictMessage(TypedDict):
     truncated: bool
     results: dict[str, Result]
     text: NotRequired[str]
+    links: NotRequired[list[str]]  # beside `text`, on a route with markup
     post: NotRequired[dict[str, Any]]
 
 
@@ -112,7 +113,7 @@ def verdict_records(record: Record, post: Post, verdict: Verdict, route: Route) 
         if changes.get("results") == {} or (output.actions and verdict.action not in output.actions):
             continue
         if output.copy_text:
-            changes["text"] = post.text
+            changes |= {"text": post.text} | ({"links": post.links} if route.markup == "html" else {})
         if output.copy_fields:
             changes["post"] = {path: finite(_copy(field_at(post.fields, path))) for path in output.copy_fields}
         yield Outgoing(output.output, record.key, to_json(message | changes), headers, partition)

@@ -18,6 +18,7 @@ from textsift.models.encoder.store import EncoderStore, stored_encoder
 from textsift.models.gpu.self_check import SelfCheck
 from textsift.models.kinds import KINDS
 from textsift.models.manifest import (
+    CORRECTED_FORMAT,
     FORMAT,
     LAYERED_FORMAT,
     NAME,
@@ -111,7 +112,7 @@ def write_bundle(
     if model.anchors:
         files[_ANCHORS] = arrays.save(model.anchors.arrays())
     if isinstance(model, CorrectedModel):
-        files[_CORRECTIONS] = arrays.save(model.layer.arrays())
+        files[_CORRECTIONS] = arrays.save(model.arrays())
     options = model.options.model_dump()
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as work:
@@ -120,7 +121,7 @@ def write_bundle(
         for name, content in files.items():
             (draft / name).write_bytes(content)
         manifest = Manifest(
-            format=LAYERED_FORMAT if _CORRECTIONS in files or "probe" in options else FORMAT,
+            format=CORRECTED_FORMAT if _CORRECTIONS in files else LAYERED_FORMAT if "probe" in options else FORMAT,
             kind=model.kind,
             labels=model.labels,
             learned_labels=model.labels[len(frozen_part(model).labels) :],

@@ -9,11 +9,13 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from textsift.models.results import Result
+from textsift.models.corrections.rulings import Standing
+from textsift.models.results import Likeness, Result
 
-Key = tuple[str, str, bytes]  # the model's name, its version, and the digest of the normalised text
+# The model's name, its version, the digest of the normalised text, and what the text as it was sent adds to that.
+Key = tuple[str, str, bytes, Standing]
 # One model's result for one text. Where it cannot list all scores, they follow in the order of the model's labels.
-Answer = tuple[Result, NDArray[np.float64] | None]
+Answer = tuple[Result, NDArray[np.float64] | None, Likeness | None]
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -44,8 +46,8 @@ class ResultCache:
 
     `digests` leads from a text as it was sent to its normalised form, so that an exact repeat is not even normalised.
 
-    >>> cache, key = ResultCache(100), ("spam", "3f2a91c0", digest("hello"))
-    >>> cache.answers.put_all([(key, ({"labels": ["ham"], "scores": {}, "model": "3f2a91c0"}, None))])
+    >>> cache, key = ResultCache(100), ("spam", "3f2a91c0", digest("hello"), Standing())
+    >>> cache.answers.put_all([(key, ({"labels": ["ham"], "scores": {}, "model": "3f2a91c0"}, None, None))])
     >>> cache.answers.get_all([key])[0][0]["labels"]
     ['ham']
     """

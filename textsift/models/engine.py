@@ -14,9 +14,11 @@ import torch
 from textsift.models.batch import Batch, Floats, pieces_of
 from textsift.models.bundle import Bundle
 from textsift.models.cache import Answer, Key, ResultCache, digest
+from textsift.models.corrections.marks import Marks, marks_of
+from textsift.models.corrections.rulings import Standing
 from textsift.models.encoder.encoder import Encoder, Packed
 from textsift.models.kinds import KINDS
-from textsift.models.model import Prediction
+from textsift.models.model import Model, Prediction
 from textsift.models.reasons import reasons
 from textsift.models.results import Classification, Result
 from textsift.models.text.ngrams import NgramCounter
@@ -24,6 +26,8 @@ from textsift.models.text.normalise import normalise, trace
 from textsift.models.text.pieces import capped
 
 MOST_SCORES = 20
+
+_NO_STANDING = Standing()
 
 
 @dataclass(slots=True)
@@ -33,6 +37,7 @@ class Request:
     text: str
     models: Collection[str]
     explain: bool = False
+    links: Sequence[str] = ()  # the targets of the links in its markup, which corrections heed
 
 
 @dataclass
@@ -53,11 +58,18 @@ class _Item:
     forms: dict[int, str]  # normalised, by version of the text preparation
     digests: dict[int, bytes]  # of those forms, where the cache may be used
     answers: dict[str, Answer]  # by model
+    marks: Marks | None = None
 
     def normalised(self, version: int) -> str:
         if version not in self.forms:
             self.forms[version] = normalise(self.text, version)
         return self.forms[version]
+
+    def standing(self, model: Model) -> Standing:
+        if not model.reads_marks:
+            return _NO_STANDING
+        self.marks = self.marks or marks_of(self.request.text, self.request.links)
+        return model.standing(self.marks)
 
 
 _Work = dict[str, tuple[list[_Item], Batch]]  # for each model, some items, and the batch with a row for each
@@ -148,7 +160,7 @@ class Engine:
 
     def _predict(self, encoded: _Work) -> None:
         """Gives the items each model's answers, and the cache too."""
-        for name, prediction in self._predictions({name: batch for name, (_, batch) in encoded.items()}).items():
+        for name, prediction in self._predictions(encoded).items():
             items = encoded[name][0]
             for item, answer in zip(items, self._answers(name, prediction), strict=True):
                 item.answers[name] = answer
@@ -178,7 +190,9 @@ class Engine:
             for item, found in zip(items, every, strict=True):
                 if name not in item.request.models:
                     continue
-                result, scores = item.answers[name]
+                result, scores, likeness = item.answers[name]
+                if likeness:
+                    found.likeness[name] = likeness
                 found.results[name], found.scores[name] = result, result["scores"]
                 if scores is not None:
                     pairs = zip(bundle.model.labels, scores.tolist(), strict=True)
@@ -186,8 +200,8 @@ class Engine:
         return every
 
     def _keys(self, name: str, items: Sequence[_Item]) -> list[Key]:
-        version, text_version = self.bundles[name].version, self.bundles[name].model.text_version
-        return [(name, version, item.digests[text_version]) for item in items]
+        version, model = self.bundles[name].version, self.bundles[name].model
+        return [(name, version, item.digests[model.text_version], item.standing(model)) for item in items]
 
     def warm_up(self) -> None:
         """Runs every model once, past the cache. Raises if they cannot work."""
@@ -228,20 +242,22 @@ class Engine:
                     batches[name] = Batch(texts[name], spans[name], counter=counter)
         return batches
 
-    def _predictions(self, batches: Mapping[str, Batch]) -> dict[str, Prediction]:
+    def _predictions(self, work: _Work) -> dict[str, Prediction]:
         """Queues the work of every model on the device, and copies all their answers back at once."""
-        models = {name: self.bundles[name].model for name in batches}
+        models = {name: self.bundles[name].model for name in work}
         answers = {}
         for name in sorted(models, key=lambda name: models[name].waits_for_device):
             with self._stage(models[name].kind):
-                answers[name] = models[name].answer(batches[name])
+                answers[name] = models[name].answer(work[name][1])
         if not answers:
             return {}
         with self._stage("results"):
             flat = torch.cat([answer.flatten() for answer in answers.values()]).cpu()
             parts = flat.split([answer.numel() for answer in answers.values()])
             return {
-                name: models[name].prediction(part.view(answer.shape).numpy())
+                name: models[name].prediction_for(
+                    part.view(answer.shape).numpy(), [item.standing(models[name]) for item in work[name][0]]
+                )
                 for (name, answer), part in zip(answers.items(), parts, strict=True)
             }
 
@@ -263,4 +279,7 @@ class Engine:
             for row, correction in prediction.corrections.items():
                 results[row]["correction"] = correction
             unlisted = len(labels) > MOST_SCORES
-            return [(result, scores[row].copy() if unlisted else None) for row, result in enumerate(results)]
+            return [
+                (result, scores[row].copy() if unlisted else None, prediction.likeness.get(row))
+                for row, result in enumerate(results)
+            ]

@@ -11,9 +11,10 @@ from pydantic import BaseModel, ValidationError
 from textsift.errors import UsageError
 from textsift.models.kinds import KINDS
 
-FORMATS = (1, 2, 3)
+FORMATS = (1, 2, 3, 4)
 FORMAT = 2  # of a trained bundle
-LAYERED_FORMAT = 3  # of one with corrections or a probe on top, which a reader of format 2 does not know
+LAYERED_FORMAT = 3  # of one with a probe on top, which a reader of format 2 does not know
+CORRECTED_FORMAT = 4  # of one with corrections, whose rulings a reader of format 3 would pass over
 NAME = "manifest.json"
 TUNING = "tuning.safetensors"
 STARTERS = Path(__file__).parent.parent / "starters"

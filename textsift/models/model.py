@@ -13,10 +13,12 @@ from torch import Tensor, nn
 
 from textsift.models.batch import Batch, Floats
 from textsift.models.corrections.anchors import Anchors
+from textsift.models.corrections.marks import Marks
+from textsift.models.corrections.rulings import Standing
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.gpu.self_check import SelfCheck
 from textsift.models.kinds import KINDS
-from textsift.models.results import Correction
+from textsift.models.results import Correction, Likeness
 from textsift.models.text.normalise import VERSION, Span
 from textsift.models.text.pieces import chunks
 
@@ -44,6 +46,7 @@ class Prediction:
     scores: Floats  # [texts, labels] probabilities
     chosen: Flags  # [texts, labels]
     corrections: Mapping[int, Correction] = field(default_factory=dict)  # by row, where feedback changed the scores
+    likeness: Mapping[int, Likeness] = field(default_factory=dict)  # by row, where that was feedback on other posts
 
 
 class Model(nn.Module, ABC):
@@ -54,6 +57,7 @@ class Model(nn.Module, ABC):
     exact: ClassVar[tuple[str, ...]] = ()  # large tensors that must not be stored in half precision
     waits_for_device: ClassVar[bool] = False  # whether `answer` does
     reads_tokens: ClassVar[bool] = False  # whether it needs the state of each token, or only each piece's mean
+    reads_marks: ClassVar[bool] = False  # whether a post's `standing` plays a part in its result
     scale: Tensor
     shift: Tensor
 
@@ -130,6 +134,13 @@ class Model(nn.Module, ABC):
 
     def prediction(self, answer: Floats) -> Prediction:
         return Prediction(answer, self.choose(answer))
+
+    def standing(self, marks: Marks) -> Standing:
+        return Standing()
+
+    def prediction_for(self, answer: Floats, standings: Sequence[Standing]) -> Prediction:
+        """The prediction for posts with those standings."""
+        return self.prediction(answer)
 
     def predict(self, batch: Batch) -> Prediction:
         return self.prediction(self.answer(batch).cpu().numpy())

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from textsift.models.corrections.marks import Marks
+
 if TYPE_CHECKING:
     from textsift.models.batch import Batch, Floats
     from textsift.models.model import Model
@@ -24,6 +26,8 @@ class Judgement:
     labels: tuple[str, ...]  # all that apply: exactly one, unless the model is multi-label
     unknown: tuple[str, ...] = ()  # those that were not judged
     id: str | float = ""  # of the feedback, for the results that it changes
+    piece: int = 0  # the feedback's key, by which it can be taken back
+    marks: tuple[Marks, ...] = ()  # of the post, for each way in which a route may read it
 
 
 def index_of(label: str, labels: Sequence[str]) -> int | None:
@@ -58,7 +62,7 @@ class OnlineLearner(Protocol):
         """Returns whether the model had it right before it learned."""
 
     def guard_score(self) -> float | None:
-        """How well it does on the base's held-out examples, from 0 to 1. None if the base has none."""
+        """How well it does on the base's own examples, from 0 to 1. None if the base has none."""
 
     def serving_arrays(self) -> Arrays: ...
 

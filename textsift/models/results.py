@@ -1,10 +1,13 @@
 """What the models say of a text. It imports nothing heavy."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import NotRequired
+from dataclasses import dataclass, field
+from typing import NamedTuple, NotRequired
 
 from typing_extensions import TypedDict  # the one that pydantic can make a schema of on Python 3.11
+
+_GRAVE = re.compile(r"(?i)self[\W_]?(?:harm|injury)|suicid|violence|自杀|自残|自伤|暴力")
 
 
 class Reason(TypedDict):
@@ -34,6 +37,18 @@ class Result(TypedDict):
     correction: NotRequired[Correction]
 
 
+class Likeness(NamedTuple):
+    """Corrections of other posts have moved a model's scores for this one."""
+
+    firm_scores: Mapping[str, float]  # without them, highest first
+    may_lower: bool  # whether cleared posts have had all its link hosts and telephone numbers
+
+
+def is_grave(label: str) -> bool:
+    """Whether likeness may never lower it. A bundle of your own may spell it as `Self-Harm/intent`."""
+    return _GRAVE.match(label) is not None
+
+
 @dataclass(slots=True)
 class Classification:
     """Every model's result for one text, by the model's name. The results may be shared, so never change one."""
@@ -41,3 +56,4 @@ class Classification:
     truncated: bool
     results: dict[str, Result]
     scores: dict[str, Mapping[str, float]]  # of every label, highest first; a result lists only the best
+    likeness: dict[str, Likeness] = field(default_factory=dict)

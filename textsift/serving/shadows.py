@@ -54,7 +54,8 @@ class Shadow:
         name, share = self._name, self._settings.share
         drawn = [i for i, (_, ours, _) in enumerate(served) if name in ours.results and self._draw.random() < share]
         try:
-            theirs = queue.classify("shadow", self.engine, [Request(served[i][0].text, [name]) for i in drawn]).result()
+            requests = [Request(served[i][0].text, [name], links=served[i][0].links) for i in drawn]
+            theirs = queue.classify("shadow", self.engine, requests).result()
         except Exception as error:
             log.warning("the shadow of %s failed: %s", name, described(error))
             return dict.fromkeys(drawn, Comparison("failed"))
@@ -68,7 +69,8 @@ class Shadow:
         outcome = "agree" if set(ours.results[name]["labels"]) == set(theirs.results[name]["labels"]) else "disagree"
         if not self.output:
             return Comparison(outcome)
-        promoted = Classification(ours.truncated, ours.results | theirs.results, ours.scores | theirs.scores)
+        likeness = {other: moved for other, moved in ours.likeness.items() if other != name} | theirs.likeness
+        promoted = Classification(ours.truncated, ours.results | theirs.results, ours.scores | theirs.scores, likeness)
         sides = {"served": verdict, "shadow": self._policy.decide(promoted, post)}
         if outcome == "agree" and sides["shadow"].action == verdict.action:
             return Comparison(outcome)

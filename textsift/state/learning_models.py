@@ -10,6 +10,11 @@ from textsift.models.kinds import KINDS, ModelKind
 from textsift.models.manifest import Manifest
 from textsift.models.online import index_of
 
+UNLEARNED = (
+    "%s reads no Kafka, so its verdicts leave out what the workers have learned from feedback; "
+    "%s, or give it the bundles that `textsift feedback export` writes"
+)
+
 
 def learning_models(settings: LearningSettings, manifests: Mapping[str, Manifest]) -> list[str]:
     """Their names. Unless the settings say otherwise, spam and label models learn only beside a topic model.

@@ -53,6 +53,11 @@ class Assembly:
             if len(parts) < 5 or parts[0] != self._group or not parts[4].isdecimal():
                 continue
             slot, index = Slot(*parts[1:4]), int(parts[4])
+            if record.value is None and index:  # a key that a shorter content no longer needs
+                self._pieces.get(slot, {}).pop(index, None)
+                if slot in self.sizes:
+                    self.sizes[slot] = min(self.sizes[slot], index)
+                continue
             size = max(self.sizes.pop(slot, 0), index + 1)
             if record.value is None:
                 self._pieces.pop(slot, None)

@@ -15,11 +15,13 @@ from textsift.state.pieces import Slot
 SERVING = "serving"  # Snapshot: the units and their weights, which is all that a worker needs
 # The same for a correction layer. Earlier releases never read it; they would take `SERVING` for a topic network.
 CORRECTIONS = "corrections"
-CHECKPOINT = "checkpoint"  # Snapshot: what else the next learner needs, and the ids seen
+CHECKPOINT = "checkpoint"  # Snapshot: what else the next learner needs
 GOOD = "good"  # Snapshot, whole: the last that the guard found good, when the present one is not
 PROGRESS = "progress"  # Progress
 # Progress of the group as a whole. Bad feedback is dead-lettered once, however often a new bundle replays it.
 GROUP_PROGRESS = Slot("", "", PROGRESS)
+
+_MOST_COMMANDS = 100
 
 
 def serving_slot(kind: str | None) -> str:
@@ -30,6 +32,10 @@ def serving_slot(kind: str | None) -> str:
 def saved(updates: int) -> str:
     """The slot of a whole Snapshot to roll back to."""
     return f"saved-{updates}"
+
+
+def is_saved(name: str) -> bool:
+    return name.startswith("saved-")
 
 
 def version_of(base: str, epoch: int, updates: int) -> str:
@@ -67,7 +73,7 @@ class Saved(BaseModel):
 
 
 class Skip(BaseModel):
-    """Feedback that was undone, and that no bundle of this model learns again."""
+    """A stretch of a model's feedback that was taken back. The archive marks each entry, also one that comes later."""
 
     cause: str  # guard, rollback or undo
     time: float
@@ -76,6 +82,11 @@ class Skip(BaseModel):
 
     def covers(self, partition: int, offset: int) -> bool:
         return self.first.get(partition, 0) <= offset < self.end.get(partition, 0)
+
+    def includes(self, other: "Skip") -> bool:
+        return all(
+            other.first.get(n, 0) >= self.first.get(n, 0) and end <= self.end.get(n, 0) for n, end in other.end.items()
+        )
 
     def __str__(self) -> str:
         spans = ((p, self.first.get(p, 0), end) for p, end in sorted(self.end.items()))
@@ -86,7 +97,10 @@ class Skip(BaseModel):
 
 
 class Progress(BaseModel):
-    """How far one model has learned on one base bundle, or how far the group as a whole has read the feedback."""
+    """How far one model has learned on one base bundle, or how far the group as a whole has read the feedback.
+
+    A model's offsets are positions in the archive, and the group's are the feedback topic's own.
+    """
 
     kind: str | None = None  # of the model; the first release did not note it, and knew only topic models
     epoch: int = 0
@@ -94,14 +108,16 @@ class Progress(BaseModel):
     offsets: Offsets = {}
     since: Offsets = {}  # earlier feedback came before this model took any, and went to the dead letters
     start: Offsets = {}  # where this bundle began to read: at `since`, or after the feedback that was exported into it
-    replay_from: int = 0  # updates; those before it came from a feedback topic that has since been made again
-    topic_id: str | None = None  # of the feedback topic that the offsets and skips belong to, if the broker told it
+    revision: int = 0  # of the archive, when it last unlearned what was withdrawn
+    topic_id: str | None = None  # the archive's origin, or for the group the feedback topic's, if the broker told it
     labels: list[str] = []
     base_labels: list[str] = []  # those of them that the bundle has
     units: int = 0
     accuracy: float | None = None  # on recent feedback, before learning it
     guard_score: float | None = None
     guard_base: float | None = None
+    held: list[int] = []  # the keys of the corrections that the guard keeps from like posts
+    held_by: dict[str, int] = {}  # their number for each moderator, the largest first
     missed: int = 0  # feedback offsets that retention had deleted
     saved: list[Saved] = []
     skipped: list[Skip] = []
@@ -112,17 +128,14 @@ class Progress(BaseModel):
     sole_until: Offsets = {}
     learning: dict[str, bool] = {}  # of the group alone: the last learner's models, and whether each learns
 
-    def cut(self, partition: int, offset: int) -> None:
-        """The log was truncated there, so whatever was noted of later offsets is about records that are gone."""
-        self.outcomes.cut(partition, offset)
-        skips = (part for skip in self.skipped for part in (skip.first, skip.end))
-        for offsets in (self.offsets, self.since, self.start, self.sole_until, *skips):
-            if offsets.get(partition, 0) > offset:
-                offsets[partition] = offset
+    def note_command(self, id: str, possible: bool) -> bool:
+        self.commands = dict(list(self.commands.items())[1 - _MOST_COMMANDS :]) | {id: possible}
+        return possible
 
     def forget_offsets(self) -> None:
-        """The feedback topic was made again, so that every offset noted is about records that are gone."""
+        """They were positions in another archive."""
         self.offsets, self.since, self.start, self.skipped, self.outcomes = {}, {}, {}, [], Outcomes()
+        self.revision = 0
 
     def skip_of(self, partition: int, offset: int) -> Skip | None:
         return next((skip for skip in self.skipped if skip.covers(partition, offset)), None)

@@ -30,6 +30,7 @@ class _Verdict(BaseModel):
     id: Any
     action: str
     text: str = ""
+    links: list[str] | None = None
     because: list[dict[str, Any]] = []
     results: dict[str, Result]
 
@@ -90,8 +91,10 @@ class Case:
 
     def feedback(self, answer: Answer, id: str) -> list[dict[str, Any]]:
         """A message for each model of the answer."""
+        verdict = self.verdict
+        about = {"text": verdict.text, "post": verdict.id} | ({} if verdict.links is None else {"links": verdict.links})
         return [
-            {"id": f"{id}-{name}", "model": name, "text": self.verdict.text}
+            {"id": f"{id}-{name}", "model": name, **about}
             | ({"labels": labels} if self.models[name].many else {"label": labels[0]})
             for name, labels in answer.items()
         ]

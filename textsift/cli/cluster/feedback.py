@@ -32,11 +32,16 @@ _SHOWN_REFUSALS = 10
 
 class Outcome(StrEnum):
     learned = "learned"
+    held = "held"
     waiting = "waiting"
     repeated = "repeated"
     refused = "refused"
     undone = "undone"
     skipped = "skipped"
+    forgotten = "forgotten"
+
+
+_SHORT_OF_LEARNED = (Outcome.refused, Outcome.skipped, Outcome.held)
 
 
 def _connect(
@@ -61,6 +66,9 @@ def send(
         list[str] | None, Option(metavar="LABEL", help="One that you did not judge. Repeatable.")
     ] = None,
     id: Annotated[str | None, Option(help="Its id, so that sending it again does no harm.")] = None,
+    post: Annotated[str | None, Option(metavar="ID", help="The post's id, for `textsift forget`.")] = None,
+    author: Annotated[str | None, Option(metavar="ID", help="Its author's id, likewise.")] = None,
+    moderator: Annotated[str | None, Option(metavar="NAME", help="Who judged, for the rows that name nobody.")] = None,
     model: Annotated[
         str | None, Option(metavar="NAME", help="For the rows that name none.  [default: the only topic model]")
     ] = None,
@@ -72,6 +80,7 @@ def send(
 ) -> None:
     """Send corrections, which are texts with their right labels, and say what the learner made of them."""
     from textsift.data.files import Row, read_rows
+    from textsift.messages.feedback import names_in
 
     if (text is not None) != bool(label or no_label) or (text is not None and file) or (label and no_label):
         raise UsageError("give a file, or else both --text and --label (or --no-label)")
@@ -83,6 +92,8 @@ def send(
     settings, admin = _connect(config, bootstrap)
     before = admin.state()
     feedback = _feedback_of(rows, layout, model or before.implied or "topic", before)
+    flags = names_in({"post": post, "author": author, "moderator": moderator})
+    feedback = {place: flags | message for place, message in feedback.items()}
     pieces = admin.teach(feedback, wait)
     _report(settings.kafka.feedback, dict(zip(feedback, pieces, strict=False)), before, admin.state())
 
@@ -90,6 +101,7 @@ def send(
 def _feedback_of(rows: Sequence["Row"], layout: Layout, default: str, state: "LearningState") -> dict[str, Any]:
     """Each row as a message, by its place. A model's kind says how its labels are read."""
     from textsift.data.labelling import examples_of
+    from textsift.messages.feedback import names_in
     from textsift.models.kinds import KINDS
 
     by_model: dict[str, list[Row]] = {}
@@ -104,7 +116,7 @@ def _feedback_of(rows: Sequence["Row"], layout: Layout, default: str, state: "Le
             columns = {column.rpartition(".")[2].casefold() for column in layout.label_columns}
             unknown = example.unknown | {label for label in known if columns and label.casefold() not in columns}
             judged = {"labels": example.labels, "unknown": sorted(unknown)} if many else {"label": example.labels[0]}
-            feedback[row.place] = {"id": row.id, "model": name, "text": row.text, **judged}
+            feedback[row.place] = {"id": row.id, "model": name, "text": row.text, **judged} | names_in(row.fields)
     return feedback
 
 
@@ -112,23 +124,27 @@ def _report(topic: str, pieces: Mapping[str, "Piece"], before: "LearningState", 
     counts = Counter(piece.outcome for piece in pieces.values())
     shown = [outcome for outcome in Outcome if counts[outcome] or outcome in ("learned", "repeated", "refused")]
     print(f"sent {len(pieces)} to {topic}: {', '.join(f'{counts[outcome]} {outcome}' for outcome in shown)}")
-    for name in dict.fromkeys(piece.model for piece in pieces.values() if piece.outcome == Outcome.learned):
+    for name in dict.fromkeys(
+        piece.model for piece in pieces.values() if piece.outcome in (Outcome.learned, Outcome.held)
+    ):
         status = after.statuses[name]
         known = status.progress.base_labels + (before.statuses[name].progress.labels if name in before.statuses else [])
         new = ", ".join(label for label in status.progress.labels if label not in known)
         print(printable(f"{name} is now {status.version}" + f"; new labels: {new}" * bool(new)))
     if counts[Outcome.waiting]:
         print("no learner has reached the rest yet; it stays queued, and `feedback list` will show what becomes of it")
-    lost = [(place, piece) for place, piece in pieces.items() if piece.outcome in (Outcome.refused, Outcome.skipped)]
+    lost = [(place, piece) for place, piece in pieces.items() if piece.outcome in _SHORT_OF_LEARNED]
     for place, piece in lost[:_SHOWN_REFUSALS]:
         print(printable(f"{place}: {_why(piece, after)}"), file=sys.stderr)
     if lost:
-        raise TextsiftError(f"{len(lost)} of {len(pieces)} not learned; `textsift feedback list` shows each")
+        raise TextsiftError(f"{len(lost)} of {len(pieces)} not learned in full; `textsift feedback list` shows each")
 
 
 def _why(piece: "Piece", state: "LearningState") -> str:
     from textsift.messages.dead_letters import REASONS
 
+    if piece.outcome == Outcome.held:
+        return "it holds for the same post, but the guard keeps it from like posts"
     if piece.outcome == Outcome.skipped:
         return f"skipped by the {piece.cause}"
     if not (status := state.learning.get(piece.model)):
@@ -145,36 +161,45 @@ def _why(piece: "Piece", state: "LearningState") -> str:
 def list_pieces(
     model: Annotated[str | None, Option(metavar="NAME", help="Only this model's.")] = None,
     outcome: Annotated[Outcome | None, Option(help="Only those with this outcome.")] = None,
+    moderator: Annotated[str | None, Option(metavar="NAME", help="Only this person's.")] = None,
     last: Annotated[int | None, Option(metavar="N", min=1, help="Only the last so many.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print a JSON object a line, with the whole text.")] = False,
     config: Config = None,
     bootstrap: Bootstrap = None,
 ) -> None:
     """Show each piece of feedback, and what became of it."""
+    from textsift.messages.feedback import NAMES
     from textsift.messages.json_text import to_json
 
     _, admin = _connect(config, bootstrap)
     chosen = (p for p in admin.history() if model in (None, p.model) and outcome in (None, p.outcome))
+    chosen = (p for p in chosen if moderator in (None, p.feedback.moderator))
     pieces = deque(chosen, last) if last else chosen
     if as_json:
         for piece in pieces:
             print_json(to_json(piece.described()))
     elif rows := list(map(_cells, pieces)):
-        print_table(["id", "time", "model", "outcome", "labels", "text"], rows)
+        headings = [name for name in rows[0] if name not in NAMES or any(row[name] for row in rows)]
+        print_table(headings, [[row[name] or "-" for name in headings] for row in rows])
     else:
-        print("there is no such feedback" if model or outcome else "there is no feedback")
+        print("there is no such feedback" if model or outcome or moderator else "there is no feedback")
 
 
-def _cells(piece: "Piece") -> list[str]:
+def _cells(piece: "Piece") -> dict[str, str | None]:
     about = piece.described()
     text = about["text"][:_SHOWN_CHARACTERS] + "…" * (len(about["text"]) > _SHOWN_CHARACTERS)
     outcome = f"{piece.outcome} ({piece.cause})" if piece.cause else piece.outcome
-    return [piece.id, _when(about["time"]), piece.model, outcome, ", ".join(piece.labels) or "-", text]
+    head = {"id": piece.id, "time": _when(about["time"]), "model": piece.model, "outcome": outcome}
+    names = {name: about[name] for name in ("post", "author", "moderator")}
+    return head | {"labels": ", ".join(piece.labels)} | names | {"text": text}
 
 
 @app.command()
 def undo(
-    ids: Annotated[list[str], Argument(metavar="ID...", help="As `feedback list` or a verdict's `correction` has it.")],
+    ids: Annotated[
+        list[str] | None, Argument(metavar="ID...", help="As `feedback list` or a verdict's `correction` has it.")
+    ] = None,
+    moderator: Annotated[str | None, Option(metavar="NAME", help="All of this person's, in place of ids.")] = None,
     model: Annotated[
         str | None, Option(metavar="NAME", help="Where several models have feedback with that id.")
     ] = None,
@@ -182,12 +207,15 @@ def undo(
     config: Config = None,
     bootstrap: Bootstrap = None,
 ) -> None:
-    """Take back a piece of feedback, and keep what came after it."""
+    """Take back a piece of feedback, or all of one moderator's, and keep the rest."""
+    if bool(ids) == (moderator is not None):
+        raise UsageError("give the ids of the feedback, or else --moderator NAME")
     _, admin = _connect(config, bootstrap)
-    pieces = admin.find(ids, model)
+    pieces = admin.find(ids or [], model) if moderator is None else admin.find_by(moderator, model)
     for status in admin.undo(pieces, wait):
         own = dict.fromkeys(piece.id for piece in pieces if piece.model == status.model)
-        print(printable(f"undid {', '.join(own)}; {status.model} is now {status.version}"))
+        undone = ", ".join(own) if ids else f"{len(own)} of {moderator}'s"
+        print(printable(f"undid {undone}; {status.model} is now {status.version}"))
 
 
 @app.command()
@@ -196,18 +224,20 @@ def status(
     config: Config = None,
     bootstrap: Bootstrap = None,
 ) -> None:
-    """Show what each model has learned, what it skipped, and the states that are saved."""
+    """Show what each model has learned, what it holds back or skipped, and the states that are saved."""
     from textsift.messages.json_text import to_json
 
     _, admin = _connect(config, bootstrap)
-    statuses, ends = admin.statuses(), admin.ends()
+    state = admin.state()
+    statuses, ends = state.statuses, state.cursor.positions(admin.ends())
     lags = {
         name: sum(max(end - s.progress.offsets.get(p, 0), 0) for p, end in ends.items()) for name, s in statuses.items()
     }
     if as_json:
-        hidden = {"commands", "outcomes", "learning"}
+        hidden = {"commands", "outcomes", "learning", "held"}
         report = {
-            name: {"version": s.version, "lag": lags[name]} | s.progress.model_dump(exclude=hidden)
+            name: {"version": s.version, "lag": lags[name], "held": len(s.progress.held)}
+            | s.progress.model_dump(exclude=hidden)
             for name, s in statuses.items()
         }
         print_json(to_json(report))
@@ -220,7 +250,7 @@ def status(
 
 def _status_lines(status: "LearningStatus", lag: int) -> list[str]:
     p, corrections = status.progress, status.kind.takes_corrections
-    units = f"{p.units} corrections held" if corrections else f"{p.units} units"
+    units = f"{p.units} corrections" if corrections else f"{p.units} units"
     lines = [f"{status.model} {status.version}: {p.updates} updates, {units}, {lag} offsets waiting"]
     lines.append(f"  labels: {', '.join(p.labels)}")
     if p.guard_score is not None:
@@ -229,6 +259,9 @@ def _status_lines(status: "LearningStatus", lag: int) -> list[str]:
         lines.append("  unguarded: its bundle has no anchors, so corrections also reach less far; train it again")
     else:
         lines.append("  unguarded: its bundle has no held-out examples")
+    if p.held:
+        whose = ", ".join(f"{count} from {name or 'no named moderator'}" for name, count in p.held_by.items())
+        lines.append(f"  held back from like posts by the guard: {whose}; see `feedback list --outcome held`")
     if p.accuracy is not None:
         lines.append(f"  accuracy on recent feedback, before learning it: {p.accuracy:.3f}")
     if p.missed:
@@ -308,7 +341,7 @@ def _export_rows(admin: "FeedbackAdmin", status: "LearningStatus", path: Path) -
     pieces = [piece for piece in admin.history() if piece.model == status.model]
     rows = training_rows(pieces, status)
     path.write_bytes(b"".join(to_json(row) + b"\n" for row in rows))
-    counts = Counter(piece.outcome for piece in pieces)
+    counts = Counter("expired" if p.outcome == Outcome.learned and not p.feedback.text else p.outcome for p in pieces)
     counts["replaced by a later piece"] = counts.pop(Outcome.learned, 0) - len(rows)
     left_out = ", ".join(f"{count} {outcome}" for outcome, count in counts.items() if count)
     print(f"wrote {len(rows)} rows for {status.model} to {path}" + f"; left out {left_out}" * bool(left_out))

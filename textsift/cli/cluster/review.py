@@ -28,7 +28,7 @@ def review(
         list[str] | None, Option(metavar="NAME", help="One to review. Repeatable.  [default: spam and label models]")
     ] = None,
     uncertain_first: Annotated[bool, Option("--uncertain-first", help="Take the least certain posts first.")] = False,
-    name: Annotated[str, Option(help="Each name has a place of its own in the topic.")] = "default",
+    name: Annotated[str, Option(help="The moderator. Each has a place of their own in the topic.")] = "default",
     again: Annotated[bool, Option("--again", help="Start from the topic's beginning.")] = False,
     config: Config = None,
     bootstrap: Bootstrap = None,
@@ -56,7 +56,8 @@ def review(
         if (answer := _ask(case)) is None:
             break
         if messages := case.feedback(answer, f"r{uuid.uuid4().hex[:8]}"):
-            admin.send({message["id"]: message for message in messages})
+            named = {} if name == "default" else {"moderator": name}
+            admin.send({message["id"]: message | named for message in messages})
             answered += 1
         for message, labels in zip(messages, answer.values(), strict=True):
             print(printable(f"sent {message['id']}: {', '.join(labels) or 'no label'}"))
@@ -103,6 +104,7 @@ def _lines(case: "Case", explainer: "Explainer") -> Iterator[str]:
     rules = [f"rule {cause['rule']}" for cause in verdict.because if "rule" in cause]
     yield " · ".join([f"post {verdict.id}", verdict.action, *rules])
     yield from (f"│ {line}" for line in verdict.text.split("\n"))
+    yield from (f"│ → {link}" for link in dict.fromkeys(verdict.links or ()))
     for name, model in case.models.items():
         result, given = verdict.results[name], case.given(name)
         reasons, correction = explainer.reasons(name, result, verdict.text), result.get("correction")

@@ -42,11 +42,14 @@ def classify(
     from textsift.data.files import Row, SoundRows, stream_rows
     from textsift.messages.json_text import to_json
     from textsift.messages.posts import Post, post_of
+    from textsift.state.learning_models import UNLEARNED
 
     if route and (markup != Markup.none or (*layout.text_columns, layout.id_column) != ("text", "id")):
         raise UsageError("the route names the fields and the markup; leave out --text-column, --id-column and --markup")
     rows = SoundRows(stream_rows(None if str(file) == "-" else file, layout, need_text=not route))
     classifier = Classifier(pairs(model, "--model", "NAME=DIR") or None, config=config, device=device, encoder=encoder)
+    if classifier.omits_feedback:
+        print("note:", UNLEARNED % ("`classify`", "call a worker's API"), file=sys.stderr)
 
     def post(number: int, row: Row) -> Post:
         id = number if row.id is None else row.id

@@ -4,7 +4,7 @@ import logging
 import time
 from contextlib import ExitStack, closing, suppress
 
-from textsift.config.settings import LearningSettings
+from textsift.config.settings import Settings
 from textsift.daemon.learning.learner import Learner, learning_bases
 from textsift.daemon.monitoring import metrics
 from textsift.daemon.monitoring.health import Health
@@ -26,7 +26,7 @@ class Candidate:
     def __init__(
         self,
         cluster: Cluster,
-        settings: LearningSettings,
+        settings: Settings,
         registry: ModelRegistry,
         queue: InferenceQueue,
         health: Health,
@@ -49,7 +49,7 @@ class Candidate:
                     self._pause(error)
 
     def _learning(self) -> list[str]:
-        return list(learning_bases(self._registry.bases, self._settings))
+        return list(learning_bases(self._registry.bases, self._settings.learning))
 
     def _elected(self) -> bool:
         self._consumer.rejoin(1.0)
@@ -59,12 +59,12 @@ class Candidate:
 
     def _learn(self) -> None:
         """Until another is elected, a reload changes the bundles, or the worker stops."""
-        bases = self._registry.bases
+        models = self._registry.served.models
         with ExitStack() as stack:
             stack.callback(self._step_down)
-            learner = Learner(self._cluster, self._settings, bases, self._queue, stack)
+            learner = Learner(self._cluster, self._settings, models, self._queue, stack)
             metrics.LEARNER.set(1)
-            while self._elected() and bases is self._registry.bases and not self._health.stopping.is_set():
+            while self._elected() and models is self._registry.served.models and not self._health.stopping.is_set():
                 learner.step()
                 if learner.advanced:
                     self._note_success()
@@ -74,6 +74,7 @@ class Candidate:
         for name in self._learning():
             metrics.ACCURACY.labels(name).set(0)
             metrics.GUARD_SCORE.labels(name).set(0)
+            metrics.show_held(name, {})
 
     def _stand_by(self) -> None:
         if missing := self._consumer.missing_topics(refresh=True):  # a deleted topic has no partition to give to anyone

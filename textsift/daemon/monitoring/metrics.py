@@ -1,6 +1,7 @@
 """Every metric, declared once. No label's value ever comes from a post."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
@@ -115,6 +116,7 @@ CORRECTIONS = Gauge(
     ["model"],
     multiprocess_mode="livemax",
 )
+_MOST_MODERATORS = 20  # since anyone who may send feedback can make up names
 LEARNER = Gauge("textsift_learner", "1 on the worker that is the learner.", multiprocess_mode="livesum")
 UPDATES = Counter("textsift_learning_updates_total", "Examples learned, and written in a snapshot.", ["model"])
 FEEDBACK = Counter(
@@ -131,9 +133,16 @@ ACCURACY = Gauge(
 )
 GUARD_SCORE = Gauge(
     "textsift_guard_score_ratio",
-    "On the learner: the score on held-out examples.",
+    "On the learner: a topic model's score on held-out examples, or the share of anchors that keep their right action.",
     ["model"],
     multiprocess_mode="livemax",
+)
+HELD = Gauge(
+    "textsift_corrections_held_back",
+    f"On the learner: corrections that the guard keeps from like posts, for the {_MOST_MODERATORS} moderators with the "
+    "most. Those of the others, and those that name nobody, have an empty `moderator`.",
+    ["model", "moderator"],
+    multiprocess_mode="livesum",
 )
 ROLLBACKS = Counter(
     "textsift_learning_rollbacks_total",
@@ -162,3 +171,17 @@ def observe_all(histogram: Histogram, values: Sequence[float]) -> None:
         if count:
             histogram._buckets[bucket].inc(count)
     histogram._sum.inc(sum(values))
+
+
+_held_series: defaultdict[str, set[str]] = defaultdict(set)  # by model, the moderators that have one
+
+
+def show_held(model: str, counts: Mapping[str, int]) -> None:
+    """`counts` are by moderator, the largest first. A series that is no longer needed goes to 0."""
+    named = {
+        name[:64].encode(errors="replace").decode(): n for name, n in list(counts.items())[:_MOST_MODERATORS] if name
+    }
+    _held_series[model] |= {"", *named}
+    named[""] = sum(counts.values()) - sum(named.values())
+    for name in _held_series[model]:
+        HELD.labels(model, name).set(named.get(name, 0))

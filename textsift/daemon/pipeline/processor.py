@@ -105,7 +105,7 @@ class WindowProcessor:
 
     def _request(self, record: Record, post: Post) -> Request:
         route = self._routes[record.partition.topic]
-        return Request(post.text, post.models, route.explain)
+        return Request(post.text, post.models, route.explain, post.links)
 
     def _decide(self, record: Record, post: Post, classification: Classification | Rejected, served: Served) -> Outcome:
         if isinstance(classification, Rejected):

@@ -68,7 +68,9 @@ class CallProcessor:
     async def judge(
         self, served: Served, posts: Sequence[Post], place: str | None = None, explain: bool = False
     ) -> list[Judged]:
-        classifications = await self.classify(served, [Request(p.text, p.models, explain) for p in posts], place)
+        classifications = await self.classify(
+            served, [Request(p.text, p.models, explain, p.links) for p in posts], place
+        )
         return self.decide(served, posts, classifications)
 
     async def classify(

@@ -1,47 +1,54 @@
-"""Teaches a correction layer one piece of feedback at a time, and scores it for the guard."""
+"""Collects a model's corrections, and makes a layer of those that the guard admits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy.special import expit
 
 from textsift.models.batch import Batch, Floats
 from textsift.models.corrections import sketch
 from textsift.models.corrections.anchors import quantised
-from textsift.models.corrections.layer import CERTAIN, SETTLED, Layer, Points, least_cosines, past_dead_zone, shifted
-from textsift.models.corrections.model import CorrectedModel, frozen_part, logits_of
-from textsift.models.corrections.precision import Precision
+from textsift.models.corrections.guard import Guard
+from textsift.models.corrections.layer import SETTLED
+from textsift.models.corrections.marks import Marks
+from textsift.models.corrections.model import CorrectedModel, frozen_part, logits_of, signs
+from textsift.models.corrections.regression import AnchorKernel, Regression
+from textsift.models.corrections.rulings import Rulings, Standing
+from textsift.models.corrections.units import ALL, UNKNOWN_PIECE, Units
 from textsift.models.model import Model, Prediction
 from textsift.models.online import Arrays, Judgement, index_of
 
 MOST_CORRECTIONS = 2000
-_NOISE = 0.1  # the regression's; a snapshot's weights fit it, so it may not change without a new format
-_TARGET = 4.0  # the logit that the regression aims at for a label that applies; its negative for one that does not
 _CPU = torch.device("cpu")
 
 
 class CorrectionLearner:
-    """The `OnlineLearner` of spam and label models. Anchors have no error to mend, so it changes nothing at first.
+    """The `OnlineLearner` of spam and label models. What it serves changes only in `settle`, and so past the guard.
 
-    learner = CorrectionLearner(bundle.model)
-    (features,) = Engine({"spam": bundle}).features("spam", ["Your parcel is at the door"])
-    learner.learn(features, Judgement(("ham",), id="f1"))
-    model = learner.export()
+    Its state is a set of corrections, so taking one out leaves no trace of it.
+
+        learner = CorrectionLearner(bundle.model)
+        (features,) = Engine({"spam": bundle}).features("spam", [text])
+        learner.learn(features, Judgement(("ham",), id="f1", piece=1, marks=(marks_of(text),)))
+        learner.settle(Guard({"spam": 0.5}, margin=0.05))
+        model = learner.export()
     """
 
     def __init__(self, base: Model, memory: int = 0, most_units: int | None = None) -> None:
         """Corrections do not fade with age, so `memory` plays no part."""
         self._frozen, self._most = frozen_part(base), most_units or MOST_CORRECTIONS
-        empty = Layer.empty(base.anchors, len(base.labels))
-        self.restore(base.labels, base.layer.arrays() if isinstance(base, CorrectedModel) else empty)
+        self._anchors = AnchorKernel(base.anchors) if base.anchors else None
+        weights = np.zeros((len(base.anchors or ()), len(base.labels)), np.float32)
+        empty = Units.none(base.anchors, len(base.labels)).arrays() | {"weights": weights}
+        self.restore(base.labels, base.arrays() if isinstance(base, CorrectedModel) else empty)
 
     def restore(self, labels: Sequence[str], arrays: Mapping[str, np.ndarray]) -> None:
-        self._model = CorrectedModel(self._frozen, labels, arrays, _CPU)
-        self._layer, self.labels = self._model.layer, self._model.labels
-        # The inverse is too large to store. It is made when it is next needed, and the guard needs only its diagonal.
-        self._inverse: Precision | None = None
-        self._stored_diagonal = arrays.get("diagonal")
+        self._model, self.labels = CorrectedModel(self._frozen, labels, arrays, _CPU), list(labels)
+        self._parts = Units.stored_in(arrays)[:1]
+        self.judgements = list(self._model.rulings.judgements)  # oldest first
+        self.held = self._parts[0].take(np.zeros(0, int))  # by the guard, in the last `settle`
+        self._score: float | None = None
 
     @staticmethod
     def features(base: Model, batch: Batch) -> Floats:
@@ -53,118 +60,106 @@ class CorrectionLearner:
     @staticmethod
     def served(base: Model, labels: Sequence[str], arrays: Mapping[str, np.ndarray]) -> Model:
         """With no corrections it is the frozen model itself, which costs nothing more."""
-        return CorrectedModel(frozen_part(base), labels, arrays) if len(arrays["sketches"]) else frozen_part(base)
+        model = CorrectedModel(frozen_part(base), labels, arrays)
+        return model if len(model.layer) or model.units else model.frozen
 
     @property
     def units(self) -> int:
-        return len(self._layer)
+        return self._model.units
 
-    def _parts(self, features: Floats) -> tuple[np.ndarray, np.ndarray, Floats]:
-        sketches, vectors, scores = np.hsplit(features, [sketch.WIDTH, sketch.WIDTH + self._layer.width])
-        return self._layer.standardised(torch.tensor(vectors)).numpy(), sketches.astype(np.int8), scores
+    def _split(self, features: Floats) -> tuple[np.ndarray, np.ndarray, Floats]:
+        layer = self._model.layer
+        sketches, vectors, scores = np.hsplit(features, [sketch.WIDTH, sketch.WIDTH + layer.width])
+        return layer.standardised(torch.tensor(vectors)).numpy(), sketches.astype(np.int8), scores
 
-    def predict(self, features: Floats) -> Prediction:
-        """What the corrected model says of some texts, from their `features`."""
-        vectors, sketches, scores = self._parts(features)
-        frozen = Prediction(scores, self._frozen.choose(scores))
-        if not self.units:
-            return frozen
-        shifts = self._layer.shifts(Points.of(vectors, sketches, _CPU))
-        return self._model.corrected(frozen, [part.numpy() for part in shifts])
+    def _all(self) -> Units:
+        self._parts = [Units.joined(self._parts, len(self.labels))]
+        return self._parts[0]
 
-    def learn(self, features: Floats, judgement: Judgement) -> bool:
-        """Returns whether the model agreed with it before it learned."""
-        chosen = self.predict(features[None]).chosen[0]
+    def predict(self, features: Floats, marks: Sequence[Marks] = ()) -> Prediction:
+        """What the served model says of some texts, from their `features` and their marks."""
+        vectors, sketches, scores = self._split(features)
+        shifts = [part.numpy() for part in self._model.layer.shifts(vectors, sketches)]
+        standings = list(map(self._model.standing, marks)) or [Standing()] * len(features)
+        return self._model.corrected(Prediction(scores, self._frozen.choose(scores)), shifts, standings)
+
+    def rule(self, judgement: Judgement) -> None:
+        """Learns what needs no text: that the judgement holds for the same post."""
         for label in judgement.labels:
             if index_of(label, self.labels) is None:
-                self._add_label(label)
-        applies, unknown = self._flags(judgement.labels), self._flags(judgement.unknown)
-        judged = applies | ~(unknown & self._model.multi_label)
-        vectors, sketches, scores = self._parts(features[None])
-        logits = logits_of(np.pad(scores[0], (0, len(self.labels) - scores.shape[1])))
-        errors = np.where(applies, _TARGET, -_TARGET) - logits.clip(-CERTAIN, CERTAIN)
-        copy_shifts = np.where(applies, (SETTLED - logits).clip(0), (-SETTLED - logits).clip(None, 0))
-        errors[~judged] = copy_shifts[~judged] = np.nan
-        self._put(quantised(vectors), sketches, errors, copy_shifts, judgement.id)
-        return bool((np.pad(chosen, (0, len(applies) - len(chosen))) == applies)[judged].all())
+                self.labels.append(label)
+        self.judgements.append(judgement)
 
-    def _flags(self, labels: Sequence[str]) -> np.ndarray:
-        given = {index_of(label, self.labels) for label in labels}
-        return np.array([i in given for i in range(len(self.labels))])
+    def learn(self, features: Floats, judgement: Judgement) -> bool:
+        """Returns whether the served model agreed with it."""
+        chosen = self.predict(features[None], judgement.marks[:1]).chosen[0]
+        self.rule(judgement)
+        said = signs(judgement, self.labels, self._model.multi_label)
+        if all(marks.worded for marks in judgement.marks[:1]):  # all bare links look alike, and tell nothing of another
+            vectors, sketches, scores = self._split(features[None])
+            logits = logits_of(np.pad(scores, ((0, 0), (0, len(self.labels) - scores.shape[1]))))
+            shifts = np.where(said == 0, np.nan, said * (SETTLED - said * logits).clip(0)).astype(np.float32)
+            self._parts.append(Units(quantised(vectors), sketches, shifts, np.array([judgement.piece]), [judgement.id]))
+        return bool((np.pad(chosen, (0, len(said) - len(chosen))) == (said > 0))[said != 0].all())
 
-    def _add_label(self, label: str) -> None:
-        layer = self._layer
-        self.labels.append(label)
-        layer.weights = torch.nn.functional.pad(layer.weights, (0, 1))
-        layer.copy_shifts = np.pad(layer.copy_shifts, ((0, 0), (0, 1)), constant_values=np.nan)
+    def identify(self, pieces: Mapping[str | float, int]) -> None:
+        """Tells the units of an earlier format the keys of their feedback, by its ids."""
+        units = self._all()
+        known = np.array([pieces.get(id, UNKNOWN_PIECE) for id in units.ids], np.int64)
+        known[np.isin(known, units.pieces)] = UNKNOWN_PIECE  # that is other feedback with the same id
+        self._parts = [replace(units, pieces=np.where(units.pieces == UNKNOWN_PIECE, known, units.pieces))]
 
-    def _put(
-        self, vectors: np.ndarray, sketches: np.ndarray, errors: np.ndarray, copy_shifts: np.ndarray, id: str | float
-    ) -> None:
-        """Gives one text a unit, and fits all the weights again. An error of NaN leaves that label's weights alone."""
-        layer, precision = self._layer, self._precision()
-        point = Points.of(vectors, sketches, _CPU)
-        unit = self._free_unit(sketches)
-        row = layer.first + unit
-        layer.vectors[unit], layer.sketches[unit] = vectors[0], sketches[0]
-        layer.copy_shifts[unit], layer.ids[unit], layer.reach[unit] = copy_shifts, id, float(least_cosines(sketches)[0])
-        layer.units.vectors[row], layer.units.sketches[row] = point.vectors[0], point.sketches[0]
-        values, weights = layer.kernel(point)[0][0].double().numpy(), layer.weights.numpy()
-        gain = precision.put(row, values, values[row] + _NOISE)
-        weights += np.outer(gain, np.nan_to_num(errors - values @ weights))
+    def unlearn(self, pieces: Collection[int], ids: Collection[str | float] = ()) -> None:
+        """Drops the corrections with those keys or ids."""
+        units = self._all()
+        self._parts = [
+            units.take(~np.isin(units.pieces, list(pieces)) & ~np.array([i in ids for i in units.ids], bool))
+        ]
+        self.judgements = [each for each in self.judgements if each.piece not in pieces and each.id not in ids]
 
-    def _free_unit(self, sketches: np.ndarray) -> int:
-        """The same text's unit, or a new one, or at the limit the one that the others would miss least."""
-        layer, precision = self._layer, self._precision()
-        weights = layer.weights.numpy()
-        if len(same := np.flatnonzero((layer.sketches == sketches).all(1))):
-            unit = int(same[0])
-        elif len(layer) >= self._most:
-            unit = int((np.square(weights).sum(1) / precision.diagonal())[layer.first :].argmin())
+    def drop_unused_labels(self) -> None:
+        """Those that feedback added, and that no correction gives any more."""
+        units = self._all()
+        ruled = {label.casefold() for each in self.judgements for label in each.labels}
+        kept = [
+            i
+            for i, label in enumerate(self.labels)
+            if i < len(self._frozen.labels) or label.casefold() in ruled or (units.copy_shifts[:, i] > 0).any()
+        ]
+        self.labels = [self.labels[i] for i in kept]
+        self._parts = [replace(units, copy_shifts=units.copy_shifts[:, kept])]
+
+    def settle(self, guard: Guard) -> None:
+        """Makes the served model anew, from the rulings and from the units that pass the guard."""
+        units = self._all()
+        latest = units.latest()
+        current = units.take(latest)
+        regression = Regression(self._anchors, current)
+        admitted, self._score = guard.judge(regression, self._frozen, current)
+        self.held = current.take(~admitted)
+        if (over := int(admitted.sum()) - self._most) > 0:
+            dropped = np.argsort(np.where(admitted, regression.worth(admitted), np.inf))[:over]
+            left = ~np.isin(np.arange(len(current)), dropped)
         else:
-            layer.grow()
-            return len(layer) - 1
-        weights -= np.outer(precision.shares(layer.first + unit), weights[layer.first + unit])
-        return unit
-
-    def _precision(self) -> Precision:
-        if self._inverse is None:
-            matrix = self._layer.kernel(self._layer.units)[0].double().numpy()
-            matrix[np.diag_indices_from(matrix)] += _NOISE
-            self._inverse = Precision(matrix)
-        return self._inverse
-
-    def _diagonal(self) -> np.ndarray:
-        if self._inverse is None and self._stored_diagonal is not None and len(self._stored_diagonal):
-            return self._stored_diagonal
-        return self._precision().diagonal()
+            left = np.ones(len(current), bool)
+        served = admitted & left
+        # Those that are replaced or held back wait for an undo, the newest of them up to the same limit.
+        waiting, kept = ~latest, np.zeros(len(units), bool)
+        waiting[latest], kept[latest] = ~admitted, served
+        kept[np.flatnonzero(waiting)[-self._most :]] = True
+        self._parts = [units.take(kept)]
+        arrays = current.take(served).arrays() | {"weights": regression.weights(served)}
+        self._model = CorrectedModel(self._frozen, self.labels, arrays | Rulings(self.judgements).arrays(), _CPU)
 
     def guard_score(self) -> float | None:
-        """The mean probability that it gives to an anchor's right labels, each anchor being left out in its turn.
-
-        The regression is held in place at an anchor, so only without it does it show what it does to such posts.
-        """
-        anchors, layer = self._frozen.anchors, self._layer
-        if not anchors:
-            return None
-        logits, judged = logits_of(anchors.scores), anchors.truth >= 0
-        if self.units:  # only the bundle's own labels count, since a new one may rightly apply to some anchors
-            left_out = -layer.weights[: layer.first, : logits.shape[1]] / torch.tensor(
-                self._diagonal()[: layer.first, None]
-            )
-            logits = shifted(logits, past_dead_zone(left_out).numpy())
-        scores = expit(logits)
-        if self._model.multi_label:
-            chances = np.where(judged, np.where(anchors.truth == 1, scores, 1 - scores), 1).prod(1)
-        else:
-            chances = (scores * (anchors.truth == 1)).sum(1) / scores.sum(1)
-        return float(chances[judged.any(1)].mean())
+        """As of the last `settle`: the share of the anchors whose action the layer would leave right."""
+        return self._score
 
     def serving_arrays(self) -> Arrays:
-        return self._layer.arrays()
+        return self._model.arrays()
 
     def checkpoint_arrays(self) -> Arrays:
-        return {"diagonal": self._diagonal() if self.units else np.zeros(0)}
+        return self._all().arrays(ALL)
 
     def export(self) -> Model:
-        return self.served(self._frozen, self.labels, self.serving_arrays())
+        return self.served(self._frozen, self._model.labels, self.serving_arrays())

@@ -9,10 +9,14 @@ from torch import Tensor
 
 from textsift.models.batch import Batch, Floats
 from textsift.models.corrections import sketch
-from textsift.models.corrections.layer import LEAST_SCORE, Layer, Points, Shifts
+from textsift.models.corrections.layer import LEAST_SCORE, SETTLED, Layer, Shifts
+from textsift.models.corrections.marks import Marks
+from textsift.models.corrections.rulings import Rulings, Standing
+from textsift.models.corrections.units import UNKNOWN_PIECE
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.model import Flags, Model, Prediction
-from textsift.models.results import Correction
+from textsift.models.online import Arrays, Judgement, index_of
+from textsift.models.results import Correction, Likeness, is_grave
 
 _VISIBLE = 5e-5  # a result rounds its scores, and a smaller change would not show
 _RULED_OUT = 0.01  # a corrected label under this is not given, even by a model that always gives one
@@ -25,6 +29,8 @@ class CorrectedModel(Model):
     model.predict(batch).corrections  # {3: {"id": "f1", "base_scores": {"ham": 0.98, "spam": 0.02}}}
     """
 
+    reads_marks = True
+
     def __init__(
         self, frozen: Model, labels: Sequence[str], arrays: Mapping[str, np.ndarray], device: torch.device | None = None
     ) -> None:
@@ -35,7 +41,11 @@ class CorrectedModel(Model):
         self.thresholds, self.text_version = frozen.thresholds, frozen.text_version
         for name in ("kind", "options_type", "waits_for_device", "reads_tokens"):  # its class has none of its own
             setattr(self, name, getattr(frozen, name))
-        self.layer = Layer(frozen.anchors, arrays, device or frozen.device)
+        self.layer = Layer(frozen.anchors, arrays, np.array(self.labels) != "ham", device or frozen.device)
+        self.rulings = Rulings.from_arrays(arrays)
+
+    def arrays(self) -> Arrays:
+        return self.layer.arrays() | self.rulings.arrays()
 
     @property
     def binary(self) -> bool:
@@ -43,7 +53,11 @@ class CorrectedModel(Model):
 
     @property
     def units(self) -> int:
-        return len(self.layer)
+        """The posts that it has a correction of."""
+        return len(self.rulings.judgements) + int((self.layer.units.pieces == UNKNOWN_PIECE).sum())
+
+    def standing(self, marks: Marks) -> Standing:
+        return self.rulings.standing(marks)
 
     def stored(self) -> dict[str, Tensor]:
         """The frozen model's alone. A bundle keeps the layer in a file of its own."""
@@ -53,39 +67,83 @@ class CorrectedModel(Model):
     def answer(self, batch: Batch) -> Tensor:
         layer = self.layer
         vectors = layer.standardised(batch.vectors) if layer.width else torch.zeros(len(batch), 0)
-        shifts = layer.shifts(Points.of(vectors, sketch.sketches(batch.texts), layer.device))
+        shifts = layer.shifts(vectors, sketch.sketches(batch.texts))
         return torch.column_stack([self.frozen.answer(batch).float(), *shifts])
 
     def prediction(self, answer: Floats) -> Prediction:
+        """With no marks to go by, every text is a like post."""
+        return self.prediction_for(answer, [Standing()] * len(answer))
+
+    def prediction_for(self, answer: Floats, standings: Sequence[Standing]) -> Prediction:
         singles = len(Shifts._fields) - 1  # those with one column, which come last
         theirs, smooth, rest = np.hsplit(answer, [-len(self.labels) - singles, -singles])
-        return self.corrected(self.frozen.prediction(theirs), [smooth, *rest.T])
+        return self.corrected(self.frozen.prediction(theirs), [smooth, *rest.T], standings)
 
-    def corrected(self, frozen: Prediction, shifts: Sequence[np.ndarray]) -> Prediction:
-        """The frozen model's prediction, after the layer's `Shifts`. A score that they do not reach stays exactly."""
+    def corrected(self, frozen: Prediction, shifts: Sequence[np.ndarray], standings: Sequence[Standing]) -> Prediction:
+        """The frozen model's prediction, after the rulings and the `Shifts`. A score that neither reaches stays."""
         added = ((0, 0), (0, len(self.labels) - len(self.frozen.labels)))
         before, chosen = np.pad(frozen.scores, added), np.pad(frozen.chosen, added)
+        ruled, ids = self._ruled(shifts, standings)
         logits = logits_of(before)
-        moved = self.layer.corrected(logits, shifts, np.array(self.labels) != "ham")
+        settled = np.where(ruled > 0, logits.clip(SETTLED), logits.clip(None, -SETTLED))
+        firm = self._scores(before, np.where(ruled != 0, settled, logits))
+        like = self._limited(before, self._scores(before, self.layer.corrected(logits, shifts)), standings)
+        scores = np.where(ruled != 0, firm, like)
+        changed = scores != before
+        corrections = {
+            row: Correction(
+                id=ids[row] if row in ids else self.layer.units.ids[int(shifts[-1][row])],
+                base_scores=self._named(before[row], changed[row]),
+            )
+            for row in np.flatnonzero(changed.any(1)).tolist()
+        }
+        likeness = {
+            row: Likeness(self._named(firm[row]), not standings[row].unvouched)
+            for row in np.flatnonzero((scores != firm).any(1)).tolist()
+        }
+        return Prediction(scores, np.where(changed, self.choose(scores), chosen), corrections, likeness)
+
+    def _ruled(
+        self, shifts: Sequence[np.ndarray], standings: Sequence[Standing]
+    ) -> tuple[np.ndarray, dict[int, str | float]]:
+        """[texts, labels] the `signs` of what a moderator said of the same post, and that feedback's id by row."""
+        ruled, ids, units = np.zeros((len(standings), len(self.labels))), {}, self.layer.units
+        _, nearest, pull, reworded, *_ = shifts
+        for row, standing in enumerate(standings):
+            if standing.ruling is not None:
+                judgement = self.rulings.by_post[standing.ruling]
+                ruled[row], ids[row] = signs(judgement, self.labels, self.multi_label), judgement.id
+            elif pull[row] and not reworded[row] and standing.worded and not standing.contacts:
+                unit = int(nearest[row])
+                if units.pieces[unit] == UNKNOWN_PIECE:  # it has no fingerprint, so its wording has to do
+                    ruled[row], ids[row] = np.sign(np.nan_to_num(units.copy_shifts[unit])), units.ids[unit]
+        return ruled, ids
+
+    def _scores(self, before: Floats, moved: np.ndarray) -> Floats:
+        """For logits that were moved. A change too small to show is none."""
+        logits = logits_of(before)
         # A score beyond what logits see is never moved back by a shift in its own direction.
         scores = np.where((expit(moved) > before) == (moved > logits), expit(moved), before)
         scores = np.where(np.abs(moved - logits) > 1e-4, scores, before)
         if not self.multi_label:
             scores /= scores.sum(1, keepdims=True)
-        changed = np.abs(scores - before) >= _VISIBLE
-        if not self.multi_label:
-            changed |= changed.any(1, keepdims=True)
-        scores = np.where(changed, scores, before)
-        rows = np.flatnonzero(changed.any(1))
-        found = zip(rows.tolist(), before[rows].astype(float).round(4).tolist(), changed[rows].tolist(), strict=True)
-        corrections = {
-            row: Correction(
-                id=self.layer.ids[int(shifts[-1][row])],
-                base_scores={label: score for label, score, flag in zip(self.labels, old, flags, strict=True) if flag},
-            )
-            for row, old, flags in found
-        }
-        return Prediction(scores, np.where(changed, self.choose(scores), chosen), corrections)
+        return np.where(self._whole_rows(np.abs(scores - before) >= _VISIBLE), scores, before).astype(np.float32)
+
+    def _limited(self, before: Floats, scores: Floats, standings: Sequence[Standing]) -> Floats:
+        """Takes back what likeness may not do to a score. `Policy` limits what it may do to an action."""
+        unvouched = np.array([standing.unvouched for standing in standings])[:, None]
+        bare = np.array([not standing.worded for standing in standings])[:, None]  # the models see all such alike
+        kept_up = np.array(list(map(is_grave, self.labels))) | (unvouched & self.layer.harms)
+        return np.where(self._whole_rows((kept_up & (scores < before)) | bare), before, scores)
+
+    def _whole_rows(self, flags: Flags) -> Flags:
+        """Scores that add up to 1 change together."""
+        return flags if self.multi_label else flags | flags.any(1, keepdims=True)
+
+    def _named(self, scores: Floats, wanted: Flags | None = None) -> dict[str, float]:
+        """Highest first, and rounded as a result's are."""
+        order = [i for i in np.argsort(-scores, kind="stable").tolist() if wanted is None or wanted[i]]
+        return dict(zip([self.labels[i] for i in order], scores[order].astype(float).round(4).tolist(), strict=True))
 
     def choose(self, scores: Floats) -> Flags:
         own, reached = len(self.frozen.labels), self.reached(scores, default=0.5)
@@ -106,10 +164,18 @@ class CorrectedModel(Model):
         explained = self.frozen.attribute(batch.take(own), [labels[row] for row in own], encoder) if own else []
         weights = dict(zip(own, explained, strict=True))
         if len(own) < len(labels):
-            by_column = (self.layer.weights.T @ self.layer.units.sketches).cpu().numpy()
+            by_column = (self.layer.weights.T @ self.layer.points.sketches).cpu().numpy()
             for row in set(range(len(labels))) - set(own):
                 weights[row] = sketch.character_weights(batch.texts[row], by_column[labels[row]])
         return [weights[row] for row in range(len(labels))]
+
+
+def signs(judgement: Judgement, labels: Sequence[str], multi_label: bool) -> np.ndarray:
+    """[labels] 1 for each that applies, -1 for each that does not, and 0 for each that was not judged."""
+    found = np.full(len(labels), -1)
+    for sign, named in ((0, judgement.unknown if multi_label else ()), (1, judgement.labels)):
+        found[[i for label in named if (i := index_of(label, labels)) is not None]] = sign
+    return found
 
 
 def logits_of(scores: np.ndarray) -> np.ndarray:

@@ -116,7 +116,9 @@ def analyze_endpoint(processor: CallProcessor, settings: ApiSettings) -> Endpoin
         spans = sentence_spans(text, settings.max_posts) if asked.span_annotations else [(0, len(text))]
         pieces = [text, *(text[begin:end] for begin, end in spans if len(spans) > 1)]
         posts = [processor.read(served, {"text": piece}) for piece in pieces]
-        whole, *parts = await processor.classify(served, [engine.Request(post.text, post.models) for post in posts])
+        whole, *parts = await processor.classify(
+            served, [engine.Request(post.text, post.models, links=post.links) for post in posts]
+        )
         (judged,) = processor.decide(served, posts[:1], [whole])
         by_span = dict(zip(utf16_spans(text, spans), parts or [whole], strict=True))
         scores = {
