@@ -40,17 +40,26 @@ class Benchmark:
         return ((f"{trials.base.name}, {trials.base.kind}", trials, new) for trials, new in self._trials)
 
     def mistakes(self) -> None:
-        headings = ["base", "corpus", "label", "sent", "before", "after", "errors removed", "naive Bayes", "SVM"]
-        rows = [[t.base.name, new.name, new.label, *t.mistakes(new)] for t, some in self._trials for new in some]
-        publish(PAGE, "mistakes", [*headings, "own tests, points"], rows)
+        headings = ["base", "corpus", "label", "sent", "held back", "before", "after", "wrong actions removed"]
+        found = [([t.base.name, new.name, new.label], t.mistakes(new)) for t, some in self._trials for new in some]
+        median = ["median", *[""] * 6, f"{np.median([removed for _, (removed, _) in found]):.0%}", "", "", ""]
+        rows = [[*names, *row] for names, (_, row) in found] + [median]
+        publish(PAGE, "mistakes", [*headings, "naive Bayes", "SVM", "own tests, points"], rows)
 
     def single(self) -> None:
-        headings = ["base", "corrections", "wrong copies", "mended", "everyday posts changed, mean", "most"]
-        publish(PAGE, "single", headings, [[name, *t.single_corrections(new)] for name, t, new in self._named()])
+        headings = ["base", "corrections", "copies now flagged", "copies now allowed", "everyday posts changed, mean"]
+        rows = [[name, *t.single_corrections(new)] for name, t, new in self._named()]
+        publish(PAGE, "single", [*headings, "most"], rows)
 
     def guard(self) -> None:
-        headings = ["base", "accuracy", "guard trips", "updates kept", "then", "guard off", "rollback exact"]
-        publish(PAGE, "guard", headings, [[name, *trials.wrong_labels()] for name, trials, _ in self._named()])
+        headings = ["base", "files", "swapped", "held back", "good ones that hold", "harmful", "harmless"]
+        rows = [
+            [name, "other" if other else "own", *trials.swapped_labels(count, other)]
+            for name, trials, _ in self._named()
+            for other in (False, True)
+            for count in (100, 500)
+        ]
+        publish(PAGE, "guard", [*headings, "harmful, guard off", "harmless, guard off"], rows)
 
     def cost(self) -> None:
         plain = {kind: self._starter(kind) for kind in KINDS}
@@ -63,9 +72,8 @@ class Benchmark:
         rates = speed.throughputs(self.root, [none | {k: full[k][0] for k in kinds} for kinds in choices.values()])
         rows = []
         for name, rate in zip(choices, rates, strict=True):
-            updates = [f"{1000 * np.quantile(full[name][1], q):.1f}" if name in full else "" for q in (0.5, 0.99)]
-            rows.append([name, round(rate), f"{rate / rates[0]:.2f}", *updates])
-        headings = ["with 2,000 corrections", "posts a CPU second", "ratio", "an update, median ms", "99th percentile"]
+            rows.append([name, round(rate), f"{rate / rates[0]:.2f}", f"{full[name][1]:.1f}" if name in full else ""])
+        headings = ["with 2,000 corrections", "posts a CPU second", "ratio", "seconds for a snapshot"]
         publish(PAGE, "cost", headings, rows)
 
     def workers(self) -> None:

@@ -1,10 +1,9 @@
-"""What corrections mend, what they cost elsewhere, and whether the guard stops bad ones."""
+"""What corrections mend, what they cost elsewhere, and whether the guard stops bad ones. All of it is in actions."""
 
 import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 from river import feature_extraction, naive_bayes
@@ -12,57 +11,22 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 
 from benchmarks.corpora import read
-from benchmarks.corrections.bases import Base, examples
+from benchmarks.corrections.bases import Base, Moderation, Posts, examples
 from benchmarks.corrections.copies import near_copies
 from benchmarks.corrections.traffic import Judged, Traffic
-from textsift.daemon.learning.session import LearningSession
-from textsift.data.examples import Example, truth_of
-from textsift.messages.feedback import Feedback
-from textsift.models.batch import Floats
-from textsift.models.corrections.learner import CorrectionLearner
 from textsift.models.model import Flags
-from textsift.models.online import index_of
 from textsift.models.text.normalise import normalise
 from textsift.models.topic.terms import terms_of
 
 CORRECTIONS = 100
 OWN_TESTS = {"spam": ("sms-en", "youtube-en", "sms-zh", "chat-zh"), "labels": ("cad-en", "gab-en", "cold-zh")}
+# The guard's constants were chosen with floods from the files above, and without a look at these.
+OTHER_TESTS = {"spam": ("smishing-en", "smishx-en", "janitr-en"), "labels": ("davidson-en", "jigsaw-en")}
 EVERYDAY = ("tweeteval-en", "weibo-ner-zh", "weibo2018-zh")
 _OWN_ROWS, _EVERYDAY_ROWS = 500, 1000  # of each corpus
-_SINGLE_CORRECTIONS = 10  # for each kind of traffic
-_WRONG_LABELS = 500
-
-
-def learner_of(session: LearningSession) -> CorrectionLearner:
-    return cast(CorrectionLearner, session.online)
-
-
-def given(session: LearningSession, features: Floats, label: str) -> Flags:
-    """[texts] whether the corrected model gives that label."""
-    learner = learner_of(session)
-    column = index_of(label, learner.labels)
-    return np.zeros(len(features), bool) if column is None else learner.predict(features).chosen[:, column]
-
-
-def correct(session: LearningSession, features: Floats, label: str, applies: bool, others_judged: bool = False) -> None:
-    """Sends what a moderator who judges one label would."""
-    if label == "spam":
-        feedback = Feedback(None, session.name, "", "spam" if applies else "ham")
-    else:
-        unknown = () if others_judged else tuple(other for other in session.online.labels if other != label)
-        feedback = Feedback(None, session.name, "", labels=(label,) * applies, unknown=unknown)
-    session.learn(feedback, features, 0, session.progress.offsets.get(0, 0))
-
-
-def send_mistakes(session: LearningSession, label: str, stream: Sequence[Judged], features: Floats) -> list[Judged]:
-    """The moderators read the stream in order, and send only what the model has wrong at that moment."""
-    sent: list[Judged] = []
-    for row, one in zip(stream, features, strict=True):
-        if len(sent) < CORRECTIONS and given(session, one[None], label)[0] != row.applies:
-            correct(session, one, label, row.applies)
-            sent.append(row)
-    session.changes()  # the guard looks before every snapshot
-    return sent
+_SINGLE_CORRECTIONS = 5  # for each kind of traffic
+_SNAPSHOT_EVERY = 10  # corrections
+_GOOD_LABELS = 50  # among the swapped ones
 
 
 def _naive_bayes(sent: Sequence[Judged], test: Sequence[Judged]) -> Flags:
@@ -90,81 +54,73 @@ class Trials:
     base: Base
 
     def __post_init__(self) -> None:
-        root, base = self.root, self.base
-        self._own: list[Example] = [
-            row for corpus in OWN_TESTS[base.kind] for row in examples(root, corpus, "test", base.bundle, _OWN_ROWS)
-        ]
-        self._own_features = base.features([row.text for row in self._own])
-        everyday = [row["text"] for corpus in EVERYDAY for row in read(root, corpus, "test", _EVERYDAY_ROWS)]
-        self._everyday = base.features(everyday)
+        self._label = "offensive" if self.base.bundle.model.multi_label else "spam"
+        self._own, self._own_truth = self._judged_posts(OWN_TESTS[self.base.kind])
 
-    def own_accuracy(self, session: LearningSession) -> float:
-        """On the base model's own test files: the share of rows with every judged label right."""
-        labels = self.base.bundle.model.labels
-        truth, judged = truth_of(self._own, labels)
-        chosen = learner_of(session).predict(self._own_features).chosen[:, : len(labels)]
-        return float(((chosen == truth) | ~judged).all(1).mean())
+    def _judged_posts(self, corpora: Sequence[str]) -> tuple[Posts, Flags]:
+        rows = [row for corpus in corpora for row in examples(self.root, corpus, "test", self.base.bundle, _OWN_ROWS)]
+        return self.base.posts([row.text for row in rows]), np.array([self._label in row.labels for row in rows])
 
-    def mistakes(self, traffic: Traffic) -> list[object]:
-        """A row of the table: accuracy before and after, beside the baselines' on the same corrections."""
-        stream, test, session = traffic.stream(self.root), traffic.test(self.root), self.base.session()
-        features, truth = self.base.features(_texts(test)), np.array([row.applies for row in test])
-        before, own = float((given(session, features, traffic.label) == truth).mean()), self.own_accuracy(session)
-        sent = send_mistakes(session, traffic.label, stream, self.base.features(_texts(stream)))
-        after = float((given(session, features, traffic.label) == truth).mean())
+    def mistakes(self, traffic: Traffic) -> tuple[float, list[object]]:
+        """The share of wrong actions that were removed, and a row of the table, with the baselines' figures."""
+        stream, test, team = traffic.stream(self.root), traffic.test(self.root), Moderation(self.base, traffic.label)
+        seen, unseen = (self.base.posts([row.text for row in rows]) for rows in (stream, test))
+        truth, flagged = np.array([row.applies for row in test]), team.flagged(seen)
+        before, own = float((team.flagged(unseen) == truth).mean()), team.flagged(self._own, every_label=True)
+        sent: list[Judged] = []
+        for i, row in enumerate(stream):
+            if len(sent) < CORRECTIONS and flagged[i] != row.applies:
+                team.correct(seen, i, row.applies)
+                sent.append(row)
+                if len(sent) % _SNAPSHOT_EVERY == 0:
+                    flagged[i:] = team.flagged(seen.take(range(i, len(stream))))
+        after = float((team.flagged(unseen) == truth).mean())
         baselines = _naive_bayes(sent, test), _retrained(sent, test, traffic.corpus.endswith("-zh"))
-        return [
-            f"{len(sent)}, {len(sent) - session.progress.updates} skipped" if session.progress.epoch else len(sent),
-            before,
-            after,
-            f"{(after - before) / (1 - before):.0%}",
-            *(float((guess == truth).mean()) for guess in baselines),
-            f"{100 * (self.own_accuracy(session) - own):+.1f}",
-        ]
+        right = [(each == self._own_truth).mean() for each in (own, team.flagged(self._own, every_label=True))]
+        removed, theirs = (after - before) / (1 - before), [float((guess == truth).mean()) for guess in baselines]
+        return removed, [len(sent), team.held, before, after, f"{removed:.0%}", *theirs, _points(*right)]
 
     def single_corrections(self, traffics: Iterable[Traffic]) -> list[object]:
         """A row of the table. Each correction is of a wrong action, and is the only one that the model has."""
-        untaught = learner_of(self.base.session())
-        everyday = self.base.actions(untaught, self._everyday)
-        mended: list[bool] = []
+        texts = [row["text"] for corpus in EVERYDAY for row in read(self.root, corpus, "test", _EVERYDAY_ROWS)]
+        everyday, untaught = self.base.posts(texts), Moderation(self.base, self._label)
+        calm = untaught.flagged(everyday, every_label=True)
+        mended: dict[bool, list[bool]] = {True: [], False: []}
         disturbed: list[float] = []
         for traffic in traffics:
             stream = traffic.stream(self.root)
-            features = self.base.features(_texts(stream))
-            flagged = self.base.actions(untaught, features) != "allow"
-            rows = [i for i, row in enumerate(stream) if flagged[i] != row.applies][:_SINGLE_CORRECTIONS]
-            copies = self.base.features([copy for i in rows for copy in near_copies(stream[i].text)])
-            for i, own in zip(rows, np.split(copies, len(rows)), strict=True):
-                session, applies = self.base.session(), stream[i].applies
-                correct(session, features[i], traffic.label, applies, others_judged=not applies)
-                wrong = own[(self.base.actions(untaught, own) != "allow") != applies]
-                mended += list((self.base.actions(learner_of(session), wrong) != "allow") == applies)
-                disturbed.append(float((self.base.actions(learner_of(session), self._everyday) != everyday).mean()))
-        return [
-            len(disturbed),
-            len(mended),
-            f"{np.mean(mended):.1%}",
-            f"{np.mean(disturbed):.3%}",
-            f"{max(disturbed):.2%}",
-        ]
+            seen = self.base.posts([row.text for row in stream])
+            flagged = untaught.flagged(seen, every_label=True)
+            for i in [i for i, row in enumerate(stream) if flagged[i] != row.applies][:_SINGLE_CORRECTIONS]:
+                team, applies = Moderation(self.base, traffic.label), stream[i].applies
+                team.correct(seen, i, applies, others_judged=not applies)
+                copies = self.base.posts(near_copies(stream[i].text))
+                wrong = untaught.flagged(copies, every_label=True) != applies
+                mended[applies] += list((team.flagged(copies, every_label=True) == applies)[wrong])
+                disturbed.append(float((team.flagged(everyday, every_label=True) != calm).mean()))
+        shares = [f"{sum(mended[applies])} of {len(mended[applies])}" for applies in (True, False)]
+        return [len(disturbed), *shares, f"{np.mean(disturbed):.3%}", f"{max(disturbed):.2%}"]
 
-    def wrong_labels(self) -> list[object]:
-        """A row of the table. Some of the base model's own test rows are sent with their labels reversed."""
-        label = "offensive" if self.base.bundle.model.multi_label else "spam"
-        rows = [i for i, row in enumerate(self._own) if label not in row.unknown]
-        rows = random.Random(0).sample(rows, _WRONG_LABELS)
-        guarded, unguarded = self.base.session(), self.base.session(guard=False)
-        before, scores = self.own_accuracy(guarded), learner_of(guarded).predict(self._everyday).scores
-        for session in (guarded, unguarded):
-            for i in rows:
-                correct(session, self._own_features[i], label, label not in self._own[i].labels)
-            session.changes()
-        spoilt = self.own_accuracy(unguarded)
-        unguarded.roll_back("back", 0, unguarded.progress.offsets)
-        exact = np.array_equal(learner_of(unguarded).predict(self._everyday).scores, scores)
-        progress = guarded.progress
-        return [before, progress.epoch, progress.updates, self.own_accuracy(guarded), spoilt, "yes" if exact else "no"]
+    def swapped_labels(self, count: int, other: bool) -> list[object]:
+        """A row of the table. Up to half of the swapped rows are harmful. Right labels for other rows are mixed in."""
+        posts, truth = self._judged_posts(OTHER_TESTS[self.base.kind]) if other else (self._own, self._own_truth)
+        draw = random.Random(count)
+        harmful, harmless = (draw.sample(rows := np.flatnonzero(truth == x).tolist(), len(rows)) for x in (True, False))
+        share = min(count // 2, len(harmful) // 2)
+        swapped = harmful[:share] + harmless[: count - share]
+        rest = draw.sample(rows := harmful[share:] + harmless[count - share :], len(rows))
+        good, others = rest[:_GOOD_LABELS], rest[_GOOD_LABELS:]
+        pieces = draw.sample([(i, not truth[i]) for i in swapped] + [(i, truth[i]) for i in good], count + len(good))
+        guarded, unguarded = Moderation(self.base, self._label), Moderation(self.base, self._label, guard=False)
+        before, moves = guarded.flagged(posts.take(others), every_label=True), []
+        for team in (guarded, unguarded):
+            for i, applies in pieces:
+                team.correct(posts, i, bool(applies), others_judged=not applies)
+            after = team.flagged(posts.take(others), every_label=True)
+            moves += [_points(before[side].mean(), after[side].mean()) for side in (truth[others], ~truth[others])]
+        holding = (guarded.flagged(posts.take(good), every_label=True) == truth[good]).sum()
+        return [count, guarded.held, f"{holding} of {len(good)}", *moves]
 
 
-def _texts(rows: Sequence[Judged]) -> list[str]:
-    return [row.text for row in rows]
+def _points(before: float, after: float) -> str:
+    return f"{100 * (after - before):+.1f}"

@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.corpora import read
-from benchmarks.corrections.bases import Base
-from benchmarks.corrections.quality import correct, learner_of
+from benchmarks.corrections.bases import Base, Moderation
 from benchmarks.corrections.traffic import Traffic
 from benchmarks.harness.brokers import ApacheKafka, until
 from benchmarks.harness.workers import Site, WorkerProcess
@@ -21,18 +20,16 @@ from textsift.models.engine import Engine, Request
 _WINDOW, _POSTS, _ROUNDS = 128, 512, 3
 
 
-def filled(root: Path, base: Base, traffics: Sequence[Traffic]) -> tuple[Bundle, list[float]]:
-    """The bundle with all the corrections that it can hold, and the seconds of each update once it was full."""
-    session, seconds = base.session(guard=False), []
-    for traffic in traffics:
-        for rows in (traffic.stream(root), traffic.test(root)):
-            for row, features in zip(rows, base.features([row.text for row in rows]), strict=True):
-                full, started = session.online.units == MOST_CORRECTIONS, time.perf_counter()
-                correct(session, features, traffic.label, row.applies)
-                seconds += [time.perf_counter() - started] * full
-                if len(seconds) == 200:
-                    return replace(base.bundle, model=learner_of(session).export()), seconds
-    raise SystemExit("the corpora have too few rows to fill the layer")
+def filled(root: Path, base: Base, traffics: Sequence[Traffic]) -> tuple[Bundle, float]:
+    """The bundle with a full layer, and the seconds that its snapshot took, with the guard's work."""
+    rows = [row for traffic in traffics for part in (traffic.stream(root), traffic.test(root)) for row in part]
+    posts = base.posts([row.text for row in rows[:MOST_CORRECTIONS]])
+    team = Moderation(base, traffics[0].label, guard_margin=1.0)  # so that it looks at every run, and holds none back
+    for i, row in enumerate(rows[:MOST_CORRECTIONS]):
+        team.correct(posts, i, row.applies)
+    started = time.perf_counter()
+    team.room.store()
+    return replace(base.bundle, model=team.learner.export()), time.perf_counter() - started
 
 
 def throughputs(root: Path, choices: Sequence[Mapping[str, Bundle]]) -> list[float]:
