@@ -116,7 +116,7 @@ def test_a_forgotten_or_expired_text_leaves_the_brokers_files(bundles, tmp_path)
         done = textsift("forget", "--author", "u1", "--config", config)
         assert done.returncode == 1 and "the text stays in the topic until you give it retention.ms=4000" in done.stdout
         assert "removed 5 pieces" in done.stdout and "removed 2 letters" in done.stdout and site.posts in done.stdout
-        assert result(site, SECRET)["action"] == "allow"
+        assert result(site, SECRET)["labels"] == ["ham"]
         assert "pets" not in progress(site).labels and "odd" not in progress(site, "labels").labels
         assert [piece["outcome"] for piece in listed(site)] == ["learned", *["forgotten"] * 5]
         assert not any(
