@@ -10,10 +10,11 @@ PACKAGE = ROOT / "textsift"
 EVERYWHERE = {"errors", "cores", "terminal"}
 BELOW = {
     "cli": set("api admin daemon evaluation serving state train data kafka decision messages models config".split()),
-    "evaluation": {"api", "train", "data", "decision", "messages", "models", "config"},
-    "admin": {"daemon", "serving", "state", "kafka", "decision", "messages", "models", "config"},
-    "api": {"serving", "decision", "messages", "models", "config"},
-    "daemon": {"serving", "state", "kafka", "decision", "messages", "models", "config"},
+    "evaluation": {"api", "judge", "train", "data", "decision", "messages", "models", "config"},
+    "admin": {"daemon", "judge", "serving", "state", "kafka", "decision", "messages", "models", "config"},
+    "api": {"judge", "serving", "decision", "messages", "models", "config"},
+    "daemon": {"judge", "serving", "state", "kafka", "decision", "messages", "models", "config"},
+    "judge": {"serving", "decision", "messages", "models", "config"},
     "serving": {"decision", "messages", "models", "config"},
     "state": {"kafka", "messages", "models", "config"},
     "train": {"data", "messages", "models"},

@@ -1,13 +1,16 @@
 """The worker's models and policy, for use from Python with no broker."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from textsift.config.loading import load_settings
 from textsift.config.settings import Route
 from textsift.decision.policy import Policy
-from textsift.errors import UsageError
+from textsift.errors import TextsiftError, UsageError
+from textsift.judge.decide import Judged
 from textsift.messages.dead_letters import Rejected
 from textsift.messages.posts import Post, Skipped, post_of, read_post
 from textsift.models.manifest import manifests_of
@@ -44,12 +47,14 @@ class Classifier:
         sources = {name: settings.models[name] for name in models or settings.models}
         manifests_of(sources)  # a wrong folder is refused before torch is loaded
 
+        from textsift.judge.step import Judge, direct
         from textsift.models.engine import Engine
         from textsift.serving.loading import ModelSet, bundle_loader
 
         settings = settings.model_copy(update={"models": sources, "shadow": {}})
         loaded = ModelSet.load(settings, bundle_loader(settings.worker))
-        self._engine, self._routes = Engine(loaded.bases), {route.input: route for route in settings.routes}
+        self._judge = Judge(direct(Engine(loaded.bases)), loaded.policy)
+        self._routes = {route.input: route for route in settings.routes}
         self.policy: Policy = loaded.policy
         self.models = list(sources)
         # Whether workers with these settings would also apply feedback, which this never does.
@@ -79,35 +84,41 @@ class Classifier:
         chosen = self._route(route)
         models = [name for name in chosen.models if name in self.models] or self.models
 
-        def read(number: int, event: Mapping[str, Any] | str) -> Post | dict[str, Any]:
+        def read(number: int, event: Mapping[str, Any] | str) -> Post | Skipped | Rejected:
             if not isinstance(event, Mapping | str):
                 raise TypeError(f"an event is {type(event).__name__}, not a mapping")
             try:
                 return read_post(event, chosen, models, number)
-            except Skipped as skip:
-                return {"id": number, "skipped": skip.reason}
-            except Rejected as rejection:
-                return {"id": number, "rejected": rejection.reason, "detail": rejection.detail}
+            except (Skipped, Rejected) as instead:
+                return instead
 
-        posts = (read(number, event) for number, event in enumerate(events, 1))
-        return self.verdicts(posts, explain=explain or chosen.explain)
+        def message(number: int, outcome: Judged | Skipped | Rejected) -> dict[str, Any]:
+            if isinstance(outcome, Skipped):
+                return {"id": number, "skipped": outcome.reason}
+            if isinstance(outcome, Rejected):
+                return {"id": number, "rejected": outcome.reason, "detail": outcome.detail}
+            return outcome.verdict.message(outcome.post.id)
 
-    def verdicts(self, posts: Iterable[Post | dict[str, Any]], *, explain: bool = False) -> Iterator[dict[str, Any]]:
-        """The verdict for each `Post`. A dict among them is an outcome already, and passes through in its place."""
-        from textsift.models.engine import Request
+        outcomes = self._outcomes(starmap(read, enumerate(events, 1)), explain or chosen.explain)
+        return starmap(message, enumerate(outcomes, 1))
 
-        for some in _slices(posts, lambda post: len(post.text) if isinstance(post, Post) else 0):
-            requests = [Request(p.text, p.models, explain, p.links) for p in some if isinstance(p, Post)]
-            each = iter(self._engine.classify(requests) if requests else [])
-            for post in some:
-                yield self.policy.decide(next(each), post).message(post.id) if isinstance(post, Post) else post
+    def verdicts(self, posts: Iterable[Post], *, explain: bool = False) -> Iterator[dict[str, Any]]:
+        """The verdict for each `Post`."""
+        for some in _slices(posts):
+            for judged in _all_read(some, self._judge.judge([replace(post, explain=explain) for post in some])):
+                yield judged.verdict.message(judged.post.id)
 
-    def classifications(self, texts: Iterable[str]) -> Iterator[Classification]:
-        """What the models say of each text, with every label's score, before any policy."""
-        from textsift.models.engine import Request
+    def classifications(self, posts: Iterable[Post]) -> Iterator[Classification]:
+        """What every model says of each post, with every label's score, before any policy."""
+        for some in _slices(replace(post, models=self.models) for post in posts):
+            yield from _all_read(some, self._judge.classify(some).result())
 
-        for some in _slices(_strings(texts), len):
-            yield from self._engine.classify([Request(text, self.models) for text in some])
+    def _outcomes(
+        self, read: Iterable[Post | Skipped | Rejected], explain: bool
+    ) -> Iterator[Judged | Skipped | Rejected]:
+        for some in _slices(read):
+            judged = iter(self._judge.judge([replace(p, explain=explain) for p in some if isinstance(p, Post)]))
+            yield from (next(judged) if isinstance(each, Post) else each for each in some)
 
     def _route(self, topic: str | None) -> Route:
         if topic is None and len(self._routes) == 1:
@@ -127,12 +138,19 @@ def _strings(texts: Iterable[str]) -> Iterator[str]:
         yield text
 
 
-def _slices(items: Iterable[Item], length: Callable[[Item], int]) -> Iterator[list[Item]]:
+def _all_read(posts: Sequence[Post], outcomes: Sequence[Item | Rejected]) -> Iterator[Item]:
+    for post, outcome in zip(posts, outcomes, strict=True):
+        if isinstance(outcome, Rejected):
+            raise TextsiftError(f"the text of post {post.id} made a model fail: {outcome.detail}")
+        yield outcome
+
+
+def _slices(items: Iterable[Item]) -> Iterator[list[Item]]:
     some: list[Item] = []
     size = 0
     for item in items:
         some.append(item)
-        if (size := size + length(item) + 20) >= _SLICE_CHARACTERS:
+        if (size := size + (len(item.text) if isinstance(item, Post) else 0) + 20) >= _SLICE_CHARACTERS:
             yield some
             some, size = [], 0
     if some:

@@ -86,14 +86,16 @@ def _registry(settings: RegistrySettings) -> Finding:
 def _routes(settings: Settings, cluster: Cluster, bundles: dict[str, "Bundle"], policy: Policy) -> Iterator[Finding]:
     """A route that rejects all of several records is most likely wrong. One that rejects some may have met junk."""
     from textsift.admin.samples import newest_records, try_route
+    from textsift.judge.step import Judge, direct
     from textsift.models.engine import Engine
 
+    judge = Judge(direct(Engine(bundles)), policy)
     for route in settings.routes:
         subject = f"route {route.input}"
         try:
             records = newest_records(cluster, route.input) if route.input in cluster.topics() else []
             with decoders_for([route], settings.registry) as decoders:
-                trial = try_route(route, decoders[route.format], records, Engine(bundles), policy)
+                trial = try_route(route, decoders[route.format], records, list(bundles), judge)
         except TextsiftError as error:
             yield Finding("note", subject, f"could not be tried: {error}")
             continue

@@ -6,14 +6,13 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from textsift.config.settings import Route
-from textsift.decision.policy import Policy
+from textsift.judge.step import Judge
 from textsift.kafka import Cluster, Consumer
 from textsift.kafka.reading import read_to_end
 from textsift.messages.dead_letters import Rejected, TryLater
 from textsift.messages.formats.decoders import Decoder
-from textsift.messages.posts import Post, Skipped, read_post
+from textsift.messages.posts import Post, Skipped, read_record
 from textsift.messages.records import Record
-from textsift.models.engine import Engine, Request
 
 _SAMPLE = 20  # records
 
@@ -55,21 +54,22 @@ def newest_records(cluster: Cluster, topic: str) -> list[Record]:
     return records
 
 
-def try_route(route: Route, decode: Decoder, records: Sequence[Record], engine: Engine, policy: Policy) -> Trial:
+def try_route(route: Route, decode: Decoder, records: Sequence[Record], served: Sequence[str], judge: Judge) -> Trial:
+    """`served` names the models."""
     trial, posts = Trial(), list[Post]()
     for record in records:
         try:
-            if record.value is None:
-                raise Skipped("tombstone")
-            posts.append(read_post(decode(record), route, route.models or list(engine.bundles), record.place))
+            posts.append(read_record(record, decode, route, served))
         except Skipped as skip:
             trial.skips[skip.reason] += 1
         except Rejected as rejection:
             trial.dead_letters[f"{rejection.reason}: {rejection.detail}"] += 1
         except TryLater as later:
             trial.waits[later.cause()] += 1
-    requests = [Request(post.text, post.models, links=post.links) for post in posts]
-    for post, classification in zip(posts, engine.classify(requests) if posts else [], strict=True):
-        verdict = policy.decide(classification, post)
-        trial.verdicts[verdict.action + "".join(f" by the rule {name}" for name in verdict.rules[:1])] += 1
+    for judged in judge.judge(posts):
+        if isinstance(judged, Rejected):
+            trial.dead_letters[f"{judged.reason}: {judged.detail}"] += 1
+        else:
+            verdict = judged.verdict
+            trial.verdicts[verdict.action + "".join(f" by the rule {name}" for name in verdict.rules[:1])] += 1
     return trial

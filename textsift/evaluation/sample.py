@@ -15,10 +15,10 @@ from textsift.data.labelling import examples_of, has_labels
 from textsift.data.layout import Layout
 from textsift.data.readers.text import name_of
 from textsift.decision.policy import ACTIONS, Policy
-from textsift.decision.rules.subject import Subject
-from textsift.decision.self_harm import phrase_in
+from textsift.decision.rules.rule import Rule
 from textsift.decision.thresholds import Threshold
 from textsift.errors import UsageError
+from textsift.judge.decide import Judged, decide
 from textsift.messages.posts import Post, post_of
 from textsift.messages.verdicts import Verdict
 from textsift.models.kinds import KINDS
@@ -109,31 +109,31 @@ class Scored:
         """The rules of the `policy` always apply, and so do its entries that have a condition."""
         self.sample, self.classifications, self.rules = sample, classifications, policy.rules if policy else ()
         self._exceptions = [entry for entry in policy.thresholds if entry.when] if policy else []
-        # Rules cost far more than thresholds, so they are tested again only on the posts that they matched,
-        # and likewise the phrases of self-harm.
-        by_rules = Policy([], self.rules)
-        self._matched = [
-            post if self._exceptions or by_rules.decide(found, post).rules or phrase_in(Subject(post)) else None
-            for post, found in zip(sample.posts, classifications, strict=True)
-        ]
+        # Rules cost far more than thresholds, so they are tested again only on the posts that they matched.
+        by_rules = decide(Policy([], self.rules), sample.posts, classifications)
+        self._ruled = np.array([bool(judged.verdict.rules) for judged in by_rules], bool)
 
     @classmethod
     def by(cls, classifier: Classifier, sample: Sample) -> "Scored":
-        texts = (post.text for post in track(sample.posts, "Classifying"))
-        return cls(sample, list(classifier.classifications(texts)), classifier.policy)
+        found = classifier.classifications(track(sample.posts, "Classifying"))
+        return cls(sample, list(found), classifier.policy)
 
     def __len__(self) -> int:
         return len(self.classifications)
 
     def actions(self, thresholds: Sequence[Threshold]) -> Actions:
-        verdicts = map(self._policy(thresholds).decide, self.classifications, self._matched)
-        return np.array([ACTIONS.index(verdict.action) for verdict in verdicts], int)
+        actions = np.zeros(len(self), int)
+        for chosen, rules in (self._ruled, self.rules), (~self._ruled, ()):
+            judged = self._decide(np.flatnonzero(chosen).tolist(), thresholds, rules)
+            actions[chosen] = [ACTIONS.index(each.verdict.action) for each in judged]
+        return actions
 
     def verdict(self, row: int, thresholds: Sequence[Threshold]) -> Verdict:
-        return self._policy(thresholds).decide(self.classifications[row], self._matched[row])
+        return self._decide([row], thresholds, self.rules)[0].verdict
 
-    def _policy(self, thresholds: Sequence[Threshold]) -> Policy:
-        return Policy([entry for entry in thresholds if not entry.when] + self._exceptions, self.rules)
+    def _decide(self, rows: Sequence[int], thresholds: Sequence[Threshold], rules: Sequence[Rule]) -> list[Judged]:
+        policy = Policy([entry for entry in thresholds if not entry.when] + self._exceptions, rules)
+        return decide(policy, [self.sample.posts[row] for row in rows], [self.classifications[row] for row in rows])
 
     def scores(self, entry: Threshold) -> Scores:
         """Each post's highest score among the labels that an entry covers."""

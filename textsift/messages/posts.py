@@ -1,7 +1,7 @@
 """From a record's fields to the post that is judged."""
 
 import base64
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -67,6 +67,7 @@ class Post:
     route: Route = _ANY_ROUTE  # that it was read by
     record: Record | None = None  # if it came from Kafka
     retry_id: str = ""  # if it came with an id from a caller who may send it again
+    explain: bool = False  # whether its results are to have reasons
 
     @property
     def links(self) -> list[str]:
@@ -86,6 +87,17 @@ class Post:
                 return moved
             start, end = start - len(visible.text) - 1, end - len(visible.text) - 1
         return reason
+
+
+def read_record(
+    record: Record, decode: Callable[[Record], Mapping[str, Any] | str], route: Route, served: Sequence[str]
+) -> Post:
+    """`served` names the models, for a route that chooses none. Raises `Skipped`, `Rejected` or `TryLater`."""
+    if record.value is None:
+        raise Skipped("tombstone")
+    post = read_post(decode(record), route, route.models or served, record.place)
+    post.record, post.explain = record, route.explain
+    return post
 
 
 def read_post(fields: Mapping[str, Any] | str, route: Route, models: Sequence[str], place: str | int) -> Post:

@@ -3,7 +3,6 @@
 import asyncio
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from textsift.config.settings import Route
@@ -14,25 +13,16 @@ from textsift.daemon.web.errors import ApiError, queue_full
 from textsift.daemon.web.guard import CALLER, Caller
 from textsift.decision.policy import ACTIONS
 from textsift.errors import TextsiftError
+from textsift.judge.decide import Context, Judged
+from textsift.judge.step import Judge, queued
 from textsift.messages.dead_letters import Rejected
 from textsift.messages.posts import Post, read_post
-from textsift.messages.verdicts import Verdict
-from textsift.models.engine import Request
 from textsift.models.manifest import Manifest
 from textsift.models.results import Classification
 from textsift.serving.inference import InferenceQueue, QueueFull
 from textsift.serving.registry import ModelRegistry, Served
 
 LANE = "api"
-
-
-@dataclass(frozen=True, slots=True)
-class Judged:
-    """A post with its verdict, and with every score of the models, where the verdict lists only the best."""
-
-    post: Post
-    classification: Classification
-    verdict: Verdict
 
 
 class CallProcessor:
@@ -42,8 +32,16 @@ class CallProcessor:
     (judged,) = await processor.judge(served, [processor.read(served, {"text": "hello"})])
     """
 
-    def __init__(self, registry: ModelRegistry, queue: InferenceQueue, health: Health, route: Route) -> None:
+    def __init__(
+        self,
+        registry: ModelRegistry,
+        queue: InferenceQueue,
+        health: Health,
+        route: Route,
+        context: Context | None = None,
+    ) -> None:
         self._registry, self._queue, self._health, self._route = registry, queue, health, route
+        self._context = context
         for action in ACTIONS:
             metrics.API_VERDICTS.labels(action)
 
@@ -68,17 +66,14 @@ class CallProcessor:
     async def judge(
         self, served: Served, posts: Sequence[Post], place: str | None = None, explain: bool = False
     ) -> list[Judged]:
-        classifications = await self.classify(
-            served, [Request(p.text, p.models, explain, p.links) for p in posts], place
-        )
-        return self.decide(served, posts, classifications)
+        for post in posts:
+            post.explain = explain
+        return self.decide(served, posts, await self.classify(served, posts, place))
 
-    async def classify(
-        self, served: Served, requests: Sequence[Request], place: str | None = None
-    ) -> list[Classification]:
+    async def classify(self, served: Served, posts: Sequence[Post], place: str | None = None) -> list[Classification]:
         """Waits for the models. A text that breaks one fails its own call, and none of those batched with it."""
         try:
-            future = self._queue.classify(LANE, served.engine, requests, CALLER.get())
+            future = self._judge(served).classify(posts)
         except QueueFull:
             raise queue_full() from None
         except TextsiftError as error:
@@ -95,8 +90,10 @@ class CallProcessor:
         return [answer for answer in answers if not isinstance(answer, Rejected)]
 
     def decide(self, served: Served, posts: Sequence[Post], classifications: Sequence[Classification]) -> list[Judged]:
-        pairs = zip(posts, classifications, strict=True)
-        judged = [Judged(post, found, served.models.policy.decide(found, post)) for post, found in pairs]
+        judged = [each for each in self._judge(served).decide(posts, classifications) if isinstance(each, Judged)]
         for action, count in Counter(each.verdict.action for each in judged).items():
             metrics.API_VERDICTS.labels(action).inc(count)
         return judged
+
+    def _judge(self, served: Served) -> Judge:
+        return Judge(queued(served.engine, self._queue, LANE, CALLER.get()), served.models.policy, self._context)

@@ -14,7 +14,8 @@ from textsift.daemon.web.bodies import body_text, json_object, require_at_most
 from textsift.daemon.web.endpoints import Endpoint
 from textsift.daemon.web.errors import ApiError, json_response
 from textsift.daemon.web.hosted.mapping import CATEGORIES, Formula, LabelMapping
-from textsift.daemon.web.processor import CallProcessor, Judged
+from textsift.daemon.web.processor import CallProcessor
+from textsift.judge.decide import Judged
 from textsift.messages.json_text import type_name
 from textsift.messages.verdicts import VerdictMessage
 from textsift.models.text.pieces import MAX_CHARACTERS, MAX_LINES, capped

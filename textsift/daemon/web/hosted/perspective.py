@@ -18,7 +18,6 @@ from textsift.daemon.web.hosted.comments import guess_language, sentence_spans, 
 from textsift.daemon.web.hosted.mapping import ATTRIBUTES, Formula, LabelMapping
 from textsift.daemon.web.processor import CallProcessor
 from textsift.messages.json_text import Numeral
-from textsift.models import engine
 from textsift.models.results import Classification
 from textsift.models.text.normalise import Span
 from textsift.models.text.pieces import MAX_CHARACTERS, MAX_LINES, capped
@@ -116,9 +115,7 @@ def analyze_endpoint(processor: CallProcessor, settings: ApiSettings) -> Endpoin
         spans = sentence_spans(text, settings.max_posts) if asked.span_annotations else [(0, len(text))]
         pieces = [text, *(text[begin:end] for begin, end in spans if len(spans) > 1)]
         posts = [processor.read(served, {"text": piece}) for piece in pieces]
-        whole, *parts = await processor.classify(
-            served, [engine.Request(post.text, post.models, links=post.links) for post in posts]
-        )
+        whole, *parts = await processor.classify(served, posts)
         (judged,) = processor.decide(served, posts[:1], [whole])
         by_span = dict(zip(utf16_spans(text, spans), parts or [whole], strict=True))
         scores = {

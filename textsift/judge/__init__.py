@@ -1,0 +1,1 @@
+"""The one step from posts to verdicts. Begin at `step.py`."""
