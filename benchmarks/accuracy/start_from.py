@@ -28,7 +28,13 @@ from textsift.train.evaluation import predict
 from textsift.train.featurizer import Featurizer
 from textsift.train.training import Trained, TrainingConfig, train
 
-CORPORA = {"camouflage-zh": "spam", "reuters-10-en": "topic", "newsgroups-10-en": "topic", "events-zh": "labels"}
+CORPORA = {
+    "sms-zh": "spam",
+    "camouflage-zh": "spam",
+    "reuters-10-en": "topic",
+    "newsgroups-10-en": "topic",
+    "events-zh": "labels",
+}
 SIZES = (100, 300, 1000)
 CHARACTERS = 280  # of each text, so that an article is as short as a post
 TEST_ROWS = 500

@@ -17,6 +17,7 @@ from textsift.data.examples import Example
 from textsift.models.labels.probe import ProbeOptions
 from textsift.models.manifest import PolicyEntry, read_manifest
 from textsift.models.online import Judgement
+from textsift.models.specialist import SpecialistOptions
 from textsift.models.topic.online import TopicLearner
 from textsift.train import dataset, training
 from textsift.train.continuation.parent import inherited_policy
@@ -28,6 +29,7 @@ from textsift.train.training import TrainingConfig, train, train_on
 
 ROOT = Path(__file__).parents[2]
 RELEASED = ROOT / "tests/fixtures/bundles-1"
+KINDS = ("spam", "labels", "topic")
 
 
 @pytest.fixture(autouse=True)
@@ -80,6 +82,41 @@ def test_it_learns_the_new_rows_and_keeps_the_old_without_seeing_them(kind, labe
     assert label in result["labels"] and result["reasons"][label]
 
 
+@pytest.mark.parametrize(("kind", "one", "other"), [("spam", "ham", "spam"), *((k, "food", "tech") for k in KINDS[1:])])
+def test_rows_that_swap_two_labels_overrule_a_sure_parent(kind, one, other, bundles, loader):
+    def swapped(seed):
+        words = {"ham": THEMES["food"], "spam": SPAM, **THEMES}
+        draw, pairs = random.Random(seed), [(one, other), (other, one)] * 30
+        return [Example(sentence(draw, words[theme]), (label,)) for theme, label in pairs]
+
+    assert right(loader.open(bundles[kind]), swapped(1)) <= 0.05
+    assert right(child_of(bundles[kind], kind, swapped(0), loader), swapped(1)) >= 0.95
+
+
+def test_new_spam_is_found_amid_a_long_text_and_a_second_specialist_keeps_it(bundles, loader, tmp_path):
+    ham = [row for row in examples("spam", 100) if row.labels == ("ham",)]
+    child_of(bundles["spam"], "spam", pets("spam", 60) + ham, loader).save(tmp_path / "child", [])
+    second = child_of(tmp_path / "child", "spam", examples("spam", 40, seed=3), loader)
+    around = "\n".join(row.text for row in ham[:8])  # text preparation drops a dot between Chinese characters
+    buried = [Example(f"{around}\n{row.text}\n{around}", ("spam",)) for row in pets("spam", 10, seed=1)]
+    assert right(loader.open(bundles["spam"]), buried) <= 0.2
+    for model in (loader.open(tmp_path / "child"), second):
+        assert right(model, buried) >= 0.8 and right(model, [Example(around, ("ham",))]) == 1
+
+
+def test_stored_specialists_give_the_results_that_they_gave():
+    """Never rebuild this fixture."""
+    folder = ROOT / "tests/fixtures/bundles-5"
+    stored = json.loads((folder / "results.json").read_text(encoding="utf-8"))
+    verdicts = Classifier({kind: folder / kind for kind in KINDS}, encoder=RELEASED / "encoder").classify(list(stored))
+    for kind in KINDS:
+        assert read_manifest(folder / kind)[0].format == 5
+        for verdict, results in zip(verdicts, stored.values(), strict=True):
+            found, expected = verdict["results"][kind], results[kind]
+            assert (found["labels"], found["model"]) == (expected["labels"], expected["model"])
+            assert found["scores"] == pytest.approx(expected["scores"], abs=0.005)
+
+
 @pytest.mark.parametrize("name", ["spam", "topic", "paper-labels"])
 def test_a_released_bundle_can_be_continued_and_keeps_its_text_preparation(name, loader, tmp_path, monkeypatch):
     monkeypatch.chdir(RELEASED)
@@ -128,12 +165,12 @@ def test_a_label_that_the_file_never_gives_is_not_unlearned(bundles, loader):
     assert right(child_of(bundles["labels"], "labels", food, loader), unseen) <= 0.1  # a file of false alarms
 
 
-def test_a_probe_leaves_the_decoder_alone_and_a_second_one_keeps_the_first(bundles, loader, tmp_path):
+def test_a_specialist_leaves_the_decoder_alone_and_a_second_one_keeps_the_first(bundles, loader, tmp_path):
     child_of(bundles["labels"], "labels", pets("pets"), loader).save(tmp_path / "child", [])
     draw = random.Random(0)
     offers = [Example(sentence(draw, SPAM), ("offer",)) for _ in range(60)]
     parent, second = loader.open(bundles["labels"]), child_of(tmp_path / "child", "labels", offers[:30], loader)
-    assert second.model.labels[-2:] == ["pets", "offer"] and "probe" not in parent.manifest.options
+    assert second.model.labels[-2:] == ["pets", "offer"] and "specialists" not in parent.manifest.options
     assert recall(second, pets("pets", seed=1)) >= 0.9 and recall(second, offers[30:]) >= 0.9
     assert all(second.model.state_dict()[name].equal(t) for name, t in parent.model.state_dict().items() if "." in name)
 
@@ -143,10 +180,13 @@ def test_the_likeliest_added_label_is_given_from_the_floor_up():
     chosen = scores > [0.5, 0.5, 0.8]
     ProbeOptions(ngrams=0, added=2, floor=0.05).choose_likeliest(scores, chosen)
     assert chosen.tolist() == [[True, False, True], [True, False, False], [False, True, False]]
+    again, shape = scores > [0.5, 0.5, 0.8], {"ngrams": 0, "landmarks": 0, "vector": False, "longest": 0}
+    SpecialistOptions(columns=(1, 2), added=2, floor=0.05, **shape).choose_likeliest(scores, again)
+    assert again.tolist() == chosen.tolist()
 
 
-def test_a_large_file_is_learned_in_parts_and_unjudged_rows_are_no_negatives(bundles, loader, monkeypatch):
-    monkeypatch.setattr("textsift.train.continuation.labels._MOST_ROWS", 60)
+def test_a_large_file_is_learned_by_folds_and_unjudged_rows_are_no_negatives(bundles, loader, monkeypatch):
+    monkeypatch.setattr("textsift.train.continuation.ridge._MOST_ROWS", 20)
     unjudged = [replace(row, labels=(), unknown=frozenset({"pets"})) for row in pets("pets", 60, seed=2)]
     assert recall(child_of(bundles["labels"], "labels", pets("pets") + unjudged, loader), pets("pets", seed=1)) >= 0.9
 

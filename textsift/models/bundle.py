@@ -18,6 +18,7 @@ from textsift.models.encoder.store import EncoderStore, stored_encoder
 from textsift.models.gpu.self_check import SelfCheck
 from textsift.models.kinds import KINDS
 from textsift.models.manifest import (
+    CONTINUED_FORMAT,
     CORRECTED_FORMAT,
     FORMAT,
     LAYERED_FORMAT,
@@ -114,6 +115,7 @@ def write_bundle(
     if isinstance(model, CorrectedModel):
         files[_CORRECTIONS] = arrays.save(model.arrays())
     options = model.options.model_dump()
+    needs = {CONTINUED_FORMAT: "specialists", CORRECTED_FORMAT: _CORRECTIONS, LAYERED_FORMAT: "probe"}
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as work:
         draft = Path(work, "bundle")
@@ -121,7 +123,7 @@ def write_bundle(
         for name, content in files.items():
             (draft / name).write_bytes(content)
         manifest = Manifest(
-            format=CORRECTED_FORMAT if _CORRECTIONS in files else LAYERED_FORMAT if "probe" in options else FORMAT,
+            format=max((number for number, part in needs.items() if part in options or part in files), default=FORMAT),
             kind=model.kind,
             labels=model.labels,
             learned_labels=model.labels[len(frozen_part(model).labels) :],

@@ -11,10 +11,11 @@ from pydantic import BaseModel, ValidationError
 from textsift.errors import UsageError
 from textsift.models.kinds import KINDS
 
-FORMATS = (1, 2, 3, 4)
+FORMATS = (1, 2, 3, 4, 5)
 FORMAT = 2  # of a trained bundle
 LAYERED_FORMAT = 3  # of one with a probe on top, which a reader of format 2 does not know
 CORRECTED_FORMAT = 4  # of one with corrections, whose rulings a reader of format 3 would pass over
+CONTINUED_FORMAT = 5  # of one with a specialist
 NAME = "manifest.json"
 TUNING = "tuning.safetensors"
 STARTERS = Path(__file__).parent.parent / "starters"

@@ -16,7 +16,6 @@ from textsift.models.lexicon import Bags, NgramModel
 from textsift.models.text.ngrams import BITS, FIRST_HAN, HAN_COUNT, Ints, count_ngrams
 
 _SLICE = 512
-_MOST_ADDED = 50_000  # n-grams, to those of a parent
 
 
 @cache
@@ -71,18 +70,6 @@ def commonest_ngrams(texts: Sequence[str], most: int) -> Lexicon:
     frequencies = _frequencies(texts if most else [], syllable_table())
     kept = _commonest(frequencies, most)
     return Lexicon(kept, frequencies[kept], len(texts))
-
-
-def extended_ngrams(parent: NgramModel, texts: Sequence[str], others: int) -> tuple[Tensor, Tensor]:
-    """A model's buckets and IDF, followed by those of the texts' commonest n-grams that it lacks.
-
-    The IDF counts `others` more texts, since a few rows alone would make every new n-gram look common.
-    """
-    frequencies = _frequencies(texts, parent.syllables.cpu().numpy().astype(np.int64))
-    frequencies[parent.buckets.cpu().numpy()] = 0
-    added = _commonest(frequencies, _MOST_ADDED if len(parent.buckets) else 0)
-    buckets, idf = torch.from_numpy(added), Lexicon(added, frequencies[added], len(texts) + others).idf
-    return torch.cat([parent.buckets, buckets.to(parent.buckets)]), torch.cat([parent.idf, idf.to(parent.idf)])
 
 
 def all_bags(model: NgramModel | Probe, texts: Sequence[str]) -> Bags:

@@ -28,6 +28,7 @@ from textsift.models.labels.search import NEGLIGIBLE, Found
 from textsift.models.labels.searcher import Searcher
 from textsift.models.lexicon import NgramModel
 from textsift.models.model import Flags, Options, Prediction
+from textsift.models.specialist import UNKNOWN_LOGIT, Specialists, SpecialistsOption
 from textsift.models.text.ngrams import NgramCounter
 from textsift.models.text.normalise import Span
 from textsift.models.text.words import word_spans
@@ -110,8 +111,9 @@ class LabelsOptions(Options):
         None, ge=0, lt=1, description="The dropout rate; by default 0.1, or 0.2 when training for more than 6 epochs"
     )
     probe: ProbeOptions | None = Field(
-        None, description="set by `train --start-from` alone", exclude_if=lambda probe: probe is None
+        None, description="held by bundles of format 3 alone", exclude_if=lambda probe: probe is None
     )
+    specialists: SpecialistsOption = ()
     when_absent = {"sentences": False, "fewest_sentences": 8, "length_penalty": 0.0, "ngrams": 0, "floor": NEGLIGIBLE}  # noqa: RUF012
 
     @property
@@ -164,8 +166,10 @@ class LabelsModel(NgramModel):
     def __init__(self, options: LabelsOptions, labels: Sequence[str], vocabulary: Sequence[str], width: int) -> None:
         super().__init__(options, labels, vocabulary)
         o, dropout = options, options.dropout or 0.0
-        self.decoded = len(labels) - (o.probe.added if o.probe else 0)  # how many of the labels the decoder knows
-        self.probe = Probe(o.probe, len(labels), width) if o.probe else None
+        self.original = len(labels) - sum(one.added for one in o.specialists)  # how many labels no specialist added
+        self.decoded = self.original - (o.probe.added if o.probe else 0)  # how many of the labels the decoder knows
+        self.probe = Probe(o.probe, self.original, width) if o.probe else None
+        self.specialists = Specialists(o.specialists, width, multi_label=True)
         self._ids = {word: i for i, word in enumerate(vocabulary, 2)}
         places = o.words + 1 if o.words else MOST_TOKENS
         self.reader: nn.Module
@@ -280,14 +284,17 @@ class LabelsModel(NgramModel):
 
     def _read(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """[texts, labels] logits, and the labels of the best sequences."""
-        if self.probe is None:
+        if self.probe is None and not self.options.specialists:
             return self._decode(batch)
-        probed, added = self.probe(batch), (0, len(self.labels) - self.decoded)
         logits, best = self._decode(batch)
-        return nn.functional.pad(logits, added) + probed, nn.functional.pad(best, added)
+        if self.probe:
+            logits = nn.functional.pad(logits, (0, self.original - self.decoded)) + self.probe(batch)
+        logits = nn.functional.pad(logits, (0, len(self.labels) - self.original), value=UNKNOWN_LOGIT)
+        best = nn.functional.pad(best, (0, len(self.labels) - self.decoded))
+        return self.specialists(logits, batch, self.scale, self.shift), best
 
     def _decode(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The same without the probe, for the decoder's labels."""
+        """The same without the probe and the specialists, for the decoder's labels."""
         readings = self._readings(batch)
         if len(readings) == 1 and len(readings[0].logits) == len(batch):  # each text is one passage
             return readings[0].logits, readings[0].best
@@ -306,7 +313,9 @@ class LabelsModel(NgramModel):
     def choose(self, scores: Floats) -> Flags:
         chosen = self.reached(scores, default=0.5)
         if self.options.probe:
-            self.options.probe.choose_likeliest(scores, chosen)
+            self.options.probe.choose_likeliest(scores[:, : self.original], chosen[:, : self.original])
+        for specialist in self.options.specialists:
+            specialist.choose_likeliest(scores, chosen)
         if self.options.at_least_one:
             empty = np.flatnonzero(~chosen.any(1))
             chosen[empty, scores[empty].argmax(1)] = True
@@ -327,6 +336,9 @@ class LabelsModel(NgramModel):
 
     @torch.no_grad()
     def attribute(self, batch: Batch, labels: Sequence[int], encoder: Encoder | None) -> list[Floats]:
+        return self.specialists.attribute(batch, labels, encoder, self._attribute)
+
+    def _attribute(self, batch: Batch, labels: Sequence[int], encoder: Encoder | None) -> list[Floats]:
         """The decoder explains its own labels, and the probe those that it added."""
         weights: dict[int, Floats] = {}
         if rows := [row for row, label in enumerate(labels) if label < self.decoded]:

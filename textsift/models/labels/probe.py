@@ -1,4 +1,4 @@
-"""The linear layer that `train --start-from` adds to a label model, whose decoder it leaves as it was."""
+"""A linear layer on a whole text. A label model of format 3 adds one to its logits, and a specialist is one."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -67,7 +67,7 @@ class Probe(nn.Module):
         return columns, self.syllables.cpu().numpy().tobytes()
 
     def bags(self, texts: Sequence[str], counter: NgramCounter | None = None) -> Bags:
-        """Unknown n-grams count towards a bag's length, so a later probe can add columns and keep these weights."""
+        """Unknown n-grams count towards a bag's length."""
         column_of, syllables = self._lookup
         found = (counter or NgramCounter()).count(texts, syllables)
         rows, values = np.arange(len(texts)).repeat(found.lengths), 1 + np.log(found.counts, dtype=np.float32)

@@ -21,6 +21,7 @@ from textsift.models.device import upload
 from textsift.models.encoder.encoder import Encoder, Packed
 from textsift.models.lexicon import Bags, NgramModel
 from textsift.models.model import Flags, Options
+from textsift.models.specialist import Specialist, Specialists, SpecialistsOption
 from textsift.models.text.ngrams import BITS
 from textsift.models.text.normalise import Span
 from textsift.models.text.pieces import chunks, lines, sentences
@@ -61,6 +62,8 @@ class SpamOptions(Options):
         ge=0,
         description="The penalty on the spam logit of each part of a text; by default it is fitted on the held-out ham",
     )
+    specialists: SpecialistsOption = ()
+    part_specialists: SpecialistsOption = ()
     when_absent = {"doubt": 3.0}  # noqa: RUF012
 
     def cut(self, text: str) -> list[Span]:
@@ -110,6 +113,8 @@ class SpamModel(NgramModel):
         self.sparse = nn.Parameter(torch.zeros(options.ngrams, hidden))
         sizes = [hidden] * options.layers + [len(labels)]
         self.upper = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(sizes))
+        self.specialists = Specialists(options.specialists, width)
+        self.part_specialists = Specialists(options.part_specialists, width)
 
     @property
     def binary(self) -> bool:
@@ -170,8 +175,24 @@ class SpamModel(NgramModel):
         return torch.stack([-worst / 2, worst / 2], 1)
 
     def logits(self, batch: Batch) -> Tensor:
+        """A specialist judges a text whole, unless it is longer than its rows were: then its twin judges each view."""
         views = self.views(batch)
-        return self._pooled(self(views.vectors, self.bags(views.texts, batch.counter)), views.owners, batch)
+        logits = self(views.vectors, self.bags(views.texts, batch.counter))
+        twins = self.part_specialists.members if self.max_pools else []
+        for twin in twins:
+            long = torch.tensor([len(text) > twin.options.longest for text in batch.texts])
+            if rows := long[views.owners].nonzero()[:, 0].tolist():
+                parts = Batch([views.texts[row] for row in rows], [()] * len(rows), counter=batch.counter)
+                logits[rows] = self._overruled(twin, logits[rows], parts)
+        logits = self._pooled(logits, views.owners, batch)
+        for specialist in self.specialists.members:
+            longest = specialist.options.longest if twins else np.inf
+            if rows := [row for row, text in enumerate(batch.texts) if len(text) <= longest]:
+                logits[rows] = self._overruled(specialist, logits[rows], batch.take(rows))
+        return logits
+
+    def _overruled(self, specialist: Specialist, logits: Tensor, batch: Batch) -> Tensor:
+        return (specialist.overrule(logits * self.scale + self.shift, batch) - self.shift) / self.scale
 
     def choose(self, scores: Floats) -> Flags:
         if not self.binary:
@@ -180,6 +201,9 @@ class SpamModel(NgramModel):
         return np.stack([~spam, spam], 1)
 
     def attribute(self, batch: Batch, labels: Sequence[int], encoder: Encoder | None) -> list[Floats]:
+        return self.specialists.attribute(batch, labels, encoder, self._gradients)
+
+    def _gradients(self, batch: Batch, labels: Sequence[int], encoder: Encoder | None) -> list[Floats]:
         """Gradient times input, over the n-grams and the tokens."""
         assert encoder is not None
         with torch.enable_grad():

@@ -16,6 +16,7 @@ from textsift.models.batch import Batch, Floats, spread
 from textsift.models.device import upload
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.model import Model, Options
+from textsift.models.specialist import Specialists, SpecialistsOption
 from textsift.models.topic.network import Network
 from textsift.models.topic.novelty import Novelty
 from textsift.models.topic.ran import Hyperparameters, Ran
@@ -96,6 +97,7 @@ class TopicOptions(Options):
     balance: float = Field(
         0.6, ge=0, le=1, description="0 gives every example the same weight, and 1 gives every class the same weight"
     )
+    specialists: SpecialistsOption = ()
     when_absent = {"headline": 0.0, "bayes_weight": 0.0}  # noqa: RUF012
 
     @property
@@ -152,14 +154,16 @@ class TopicModel(Model):
     def __init__(self, options: TopicOptions, labels: Sequence[str], vocabulary: Sequence[str], width: int) -> None:
         super().__init__(options, labels, vocabulary)
         self.counter = TermCounter(vocabulary, options.terms)
+        self.specialists = Specialists(options.specialists, width)
         for name, kind in TopicModel.__annotations__.items():
             if kind is Tensor:
                 self.register_buffer(name, torch.zeros(0))
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
         # The network's size is learned, so it is the tensors that tell their shapes.
-        for name, _ in list(self.named_buffers()):
+        for name, _ in list(self.named_buffers(recurse=False)):
             setattr(self, name, tensors[name].float() if tensors[name].dtype == torch.float16 else tensors[name])
+        self.load_state_dict(tensors)  # for the specialists
 
     @cached_property
     def columns(self) -> dict[str, int]:
@@ -187,13 +191,14 @@ class TopicModel(Model):
         return F.embedding_bag(columns.long(), table, starts[:-1].long(), mode="sum", per_sample_weights=values)
 
     def features(self, batch: Batch) -> Tensor:
-        """[texts, inputs]: the encoder's vector, the singular coordinates, then the class directions."""
+        """[texts, inputs]: the encoder's vector, the singular coordinates, the class directions, the specialists'."""
         terms = self.term_weights(batch.texts)
         semantic = self._projected(terms, self.singular)
         if not self.options.vector:
             semantic = F.normalize(semantic)
         vectors = [F.normalize((batch.vectors - self.centre) / self.spread)] if self.options.vector else []
-        return torch.cat([*vectors, semantic, self._projected(terms, self.directions)], 1)
+        answers = [specialist.features(batch) for specialist in self.specialists.members]
+        return torch.cat([*vectors, semantic, self._projected(terms, self.directions), *answers], 1)
 
     def outputs(self, features: Tensor) -> Tensor:
         squares = (features**2).sum(1, keepdim=True) - 2 * features @ self.centres.T + (self.centres**2).sum(1)
@@ -239,12 +244,15 @@ class TopicModel(Model):
         self.covariance, self.counts = torch.tensor(ran.filter.covariance), torch.tensor(ran.counts)
 
     def attribute(self, batch: Batch, labels: Sequence[int], encoder: Encoder | None) -> list[Floats]:
+        return self.specialists.attribute(batch, labels, encoder, self._gradients)
+
+    def _gradients(self, batch: Batch, labels: Sequence[int], encoder: Encoder | None) -> list[Floats]:
         """Gradient times input, over the terms and the tokens."""
         with torch.enable_grad():
             features = self.features(batch).detach().requires_grad_()
             (slopes,) = torch.autograd.grad(self.outputs(features)[range(len(batch)), list(labels)].sum(), features)
         sizes = [len(self.centre), self.singular.shape[1], self.directions.shape[1]]
-        by_vector, by_singular, by_direction = slopes.split(sizes, 1)
+        by_vector, by_singular, by_direction = slopes[:, : sum(sizes)].split(sizes, 1)
         if encoder is None:
             weights = [np.zeros(len(text), np.float32) for text in batch.texts]
         else:

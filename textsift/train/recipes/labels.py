@@ -36,7 +36,7 @@ _LENGTH_PENALTY = 0.3
 def settle(options: LabelsOptions, texts: Sequence[str], examples: Sequence[Example]) -> LabelsOptions:
     """Fills in the options that depend on the training rows."""
     if options.probe:
-        raise UsageError("a model that is trained from nothing has no probe; only --start-from adds one")
+        raise UsageError("a model that is trained from nothing has no probe")
     long = np.mean([len(text.encode()) for text in texts]) > 500
     epochs = options.epochs or int(np.clip(round(2400 * _BATCH / len(texts)), 4, 20))
     noise = 2 if epochs > 6 else 1  # many epochs get twice the dropout and rate, against overfitting
@@ -183,7 +183,9 @@ def fit_blend(model: LabelsModel, held_out: Dataset) -> None:
 
 def obey_thresholds(model: LabelsModel) -> None:
     probe = model.options.probe and model.options.probe.model_copy(update={"floor": None})
-    model.options = model.options.model_copy(update={"decision": "thresholds", "at_least_one": False, "probe": probe})
+    specialists = tuple(one.model_copy(update={"floor": None}) for one in model.options.specialists)
+    changes = {"decision": "thresholds", "at_least_one": False, "probe": probe, "specialists": specialists}
+    model.options = model.options.model_copy(update=changes)
 
 
 def settle_decision(model: LabelsModel, held_out: Dataset, targeted: bool) -> None:
