@@ -96,6 +96,15 @@ def test_a_wrong_request_is_told_what_and_where(start):
     assert refusal(client.post("/v1/feedback", json={"text": "goal", "label": "sports"})) == (501, "no_broker")
 
 
+@pytest.mark.parametrize(
+    "kind", ["application/x-www-form-urlencoded", "text/plain; charset=gbk", "multipart/form-data"]
+)
+def test_a_body_is_utf_8_json_whatever_its_content_type(start, kind):
+    body = '\ufeff{"posts": [{"id": "好", "text": "goal"}]}'.encode()
+    response = start().client.post("/v1/classify", content=body, headers={"Content-Type": kind})
+    assert response.json()["verdicts"][0]["id"] == "好"
+
+
 def test_waiting_calls_share_a_batch_and_one_bad_text_fails_only_its_own(start, gate):
     api = start()
     first = api.connect(posts("first"))

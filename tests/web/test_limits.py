@@ -40,6 +40,16 @@ def test_a_key_is_taken_in_three_ways_and_never_logged(start, keys, caplog):
     assert not any("shop-ke" in r.getMessage() for r in caplog.records if not r.name.startswith("http"))
 
 
+@pytest.mark.parametrize("keyed", [False, True])
+def test_the_description_says_where_a_key_goes_and_no_page_loads_outside_scripts(start, keys, keyed):
+    client = start(**keys if keyed else {}).client
+    description = client.get("/openapi.json").json()
+    ways = [{name: []} for name in description["components"]["securitySchemes"]]
+    assert len(ways) == 3
+    assert [methods["post"]["security"] for methods in description["paths"].values()] == [ways if keyed else []] * 3
+    assert refusal(client.get("/docs")) == refusal(client.get("/redoc")) == (404, "not_found")
+
+
 def test_keys_are_read_again_and_a_broken_file_changes_nothing(keys, caplog):
     now = [0.0]
     ring = Keys(ApiSettings(**keys), lambda: now[0])

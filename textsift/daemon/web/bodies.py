@@ -1,14 +1,12 @@
-"""Reads a call's body by the rules of a Kafka record, and checks it against its declaration."""
+"""Reads a call's body by the rules of a Kafka record, and says what is wrong with it."""
 
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from fastapi.exceptions import RequestValidationError
 
 from textsift.daemon.web.errors import ApiError
 from textsift.messages.dead_letters import Rejected
 from textsift.messages.json_text import MAX_DEPTH, from_json, too_deep, type_name
-
-Declared = TypeVar("Declared", bound=BaseModel)
 
 
 def body_text(body: bytes) -> str:
@@ -31,15 +29,12 @@ def json_object(text: str) -> dict[str, Any]:
     return fields
 
 
-def checked(declared: type[Declared], fields: dict[str, Any]) -> Declared:
-    """Raises `ApiError` for the first field that is wrong."""
-    try:
-        return declared.model_validate(fields)
-    except ValidationError as error:
-        first = error.errors(include_input=False, include_url=False)[0]
-    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:64]}" for part in first["loc"])[1:]
-    problem = "Input should be an object" if first["type"] == "model_type" else first["msg"]
-    raise ApiError(400, "invalid_request", f"`{place}`: {problem}", place)
+def invalid_request(error: RequestValidationError) -> ApiError:
+    """Names the first field that is wrong. FastAPI's own answer would quote the post."""
+    first = error.errors()[0]
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:64]}" for part in first["loc"][1:])[1:]
+    problem = "Input should be an object" if first["type"] == "model_attributes_type" else first["msg"]
+    return ApiError(400, "invalid_request", f"`{place}`: {problem}", place)
 
 
 def refusal(rejection: Rejected, place: str | None = None) -> ApiError:
@@ -49,7 +44,7 @@ def refusal(rejection: Rejected, place: str | None = None) -> ApiError:
 
 
 def require_at_most(most: int, items: Any, place: str) -> None:
-    """Call it before `checked`, so that an oversized list costs no work."""
+    """Call it before the items are read, so that an oversized list costs no work."""
     if isinstance(items, list) and len(items) > most:
         message = f"`{place}` has {len(items):,} items, and one call takes {most:,} (api.max_posts)"
         raise ApiError(400, "too_many_posts", message, place)

@@ -1,17 +1,16 @@
 """`/v1/classify` and `/v1/feedback`, which take and give the same messages as the Kafka topics."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, SkipValidation
-from starlette.requests import Request
-from starlette.responses import Response
+from fastapi import APIRouter, Body, Request, Response
+from pydantic import Field, PlainValidator, SkipValidation
 from typing_extensions import TypedDict
 
-from textsift.daemon.web.bodies import body_text, checked, json_object, refusal, require_at_most
-from textsift.daemon.web.endpoints import Endpoint
+from textsift.daemon.web.bodies import refusal, require_at_most
 from textsift.daemon.web.errors import ApiError, json_response
 from textsift.daemon.web.feedback import FeedbackWriter
 from textsift.daemon.web.processor import CallProcessor
+from textsift.daemon.web.routing import json_router
 from textsift.messages.dead_letters import Rejected
 from textsift.messages.feedback import FeedbackMessage
 from textsift.messages.json_text import type_name
@@ -20,6 +19,9 @@ from textsift.messages.validation import Message
 from textsift.messages.verdicts import VerdictMessage
 
 FEEDBACK_PATH = "/v1/feedback"
+
+# For the description. The writer checks the very bytes that go to Kafka, as the learner will.
+_UncheckedFeedback = Annotated[Any, PlainValidator(dict, json_schema_input_type=FeedbackMessage), Body()]
 
 
 class ClassifyRequest(Message):
@@ -41,20 +43,22 @@ class FeedbackResponse(TypedDict):
     model: str
 
 
-def classify_endpoint(processor: CallProcessor, max_posts: int) -> Endpoint:
-    async def classify(request: Request) -> Response:
+def classify_router(processor: CallProcessor, max_posts: int) -> APIRouter:
+    router = json_router()
+
+    @router.post("/v1/classify", response_model=ClassifyResponse)
+    async def classify(asked: ClassifyRequest) -> Response:
         """Gives each post the verdict that it would get on Kafka. A post with no id gets its number, from 1."""
-        fields = json_object(body_text(await request.body()))
-        require_at_most(max_posts, fields.get("posts"), "posts")
-        explain, served = checked(ClassifyRequest, fields).explain, processor.served
+        require_at_most(max_posts, asked.posts, "posts")
+        explain, served = asked.explain, processor.served
         posts = [
             processor.read(served, _post_fields(post, f"posts[{index}]"), index + 1, f"posts[{index}]")
-            for index, post in enumerate(fields["posts"])
+            for index, post in enumerate(asked.posts)
         ]
         judged = await processor.judge(served, posts, "posts", explain)
         return json_response({"verdicts": [each.verdict.message(each.post.id) for each in judged]})
 
-    return Endpoint("/v1/classify", classify, ClassifyRequest, ClassifyResponse)
+    return router
 
 
 def _post_fields(post: Any, place: str) -> dict[str, Any]:
@@ -65,17 +69,19 @@ def _post_fields(post: Any, place: str) -> dict[str, Any]:
     return post
 
 
-def feedback_endpoint(writer: FeedbackWriter) -> Endpoint:
-    async def feedback(request: Request) -> Response:
+def feedback_router(writer: FeedbackWriter) -> APIRouter:
+    router = json_router()
+
+    @router.post(FEEDBACK_PATH, status_code=202, response_model=FeedbackResponse)
+    async def feedback(request: Request, _: _UncheckedFeedback) -> Response:
         """Writes one piece of feedback to the feedback topic, and answers once Kafka has it."""
         body = await request.body()
-        json_object(body_text(body))
         try:
             return json_response({"model": await writer.send(body)}, 202)
         except Rejected as rejection:
             raise refusal(rejection) from None
 
-    return Endpoint(FEEDBACK_PATH, feedback, FeedbackMessage, FeedbackResponse, status=202, access="feedback")
+    return router
 
 
 async def feedback_with_no_broker(request: Request) -> Response:

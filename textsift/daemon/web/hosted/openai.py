@@ -4,17 +4,16 @@ import uuid
 from collections.abc import Mapping, Set
 from typing import Any, Literal, cast
 
-from pydantic import BaseModel, Field
-from starlette.requests import Request
-from starlette.responses import Response
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 from typing_extensions import TypedDict
 
 from textsift.config.settings import ApiSettings
-from textsift.daemon.web.bodies import body_text, json_object, require_at_most
-from textsift.daemon.web.endpoints import Endpoint
+from textsift.daemon.web.bodies import require_at_most
 from textsift.daemon.web.errors import ApiError, json_response
 from textsift.daemon.web.hosted.mapping import CATEGORIES, Formula, LabelMapping
 from textsift.daemon.web.processor import CallProcessor
+from textsift.daemon.web.routing import json_router
 from textsift.judge.decide import Judged
 from textsift.messages.json_text import type_name
 from textsift.messages.verdicts import VerdictMessage
@@ -31,7 +30,10 @@ class TextPart(TypedDict):
 class ModerationRequest(BaseModel):
     """Each string gets a result. A list of parts is one input, and gets one."""
 
-    input: str | list[str] | list[TextPart]
+    # `_texts` checks the input, and refuses a missing one.
+    model_config = ConfigDict(json_schema_extra={"required": ["input"]})
+
+    input: SkipValidation[str | list[str] | list[TextPart]] = cast(Any, None)
     model: Any = Field(None, description="It is ignored, as the worker's own models answer.")
 
 
@@ -53,14 +55,16 @@ class ModerationResponse(TypedDict):
     results: list[Moderation]
 
 
-def moderations_endpoint(processor: CallProcessor, settings: ApiSettings) -> Endpoint:
+def moderations_router(processor: CallProcessor, settings: ApiSettings) -> APIRouter:
     mapping = LabelMapping(CATEGORIES, settings.categories)
+    router = json_router()
 
-    async def moderations(request: Request) -> Response:
+    @router.post("/v1/moderations", response_model=ModerationResponse)
+    async def moderations(asked: ModerationRequest) -> Response:
         """Stands in for OpenAI's moderation endpoint. `flagged` means a true category, or a rule's match."""
-        fields, served = json_object(body_text(await request.body())), processor.served
-        require_at_most(settings.max_posts, fields.get("input"), "input")
-        posts = [processor.read(served, {"text": text}, n) for n, text in enumerate(_texts(fields.get("input")), 1)]
+        served = processor.served
+        require_at_most(settings.max_posts, asked.input, "input")
+        posts = [processor.read(served, {"text": text}, n) for n, text in enumerate(_texts(asked.input), 1)]
         for index, post in enumerate(posts):
             _require_readable(post.text, f"input[{index}]" if len(posts) > 1 else "input")
         judged = await processor.judge(served, posts, "input")
@@ -71,7 +75,7 @@ def moderations_endpoint(processor: CallProcessor, settings: ApiSettings) -> End
         results = [_moderation(each, formulas, allowing) for each in judged]
         return json_response({"id": f"modr-{uuid.uuid4().hex}", "model": f"textsift:{versions}", "results": results})
 
-    return Endpoint("/v1/moderations", moderations, ModerationRequest, ModerationResponse)
+    return router
 
 
 def _texts(given: Any) -> list[str]:

@@ -4,19 +4,18 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, NotRequired
 
+from fastapi import APIRouter, Response
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, model_validator
 from pydantic.alias_generators import to_camel
-from starlette.requests import Request
-from starlette.responses import Response
 from typing_extensions import TypedDict
 
 from textsift.config.settings import ApiSettings
-from textsift.daemon.web.bodies import body_text, checked, json_object
-from textsift.daemon.web.endpoints import Endpoint
+from textsift.daemon.web.bodies import json_object
 from textsift.daemon.web.errors import ApiError, GoogleErrorResponse, json_response
 from textsift.daemon.web.hosted.comments import guess_language, sentence_spans, utf16_spans
 from textsift.daemon.web.hosted.mapping import ATTRIBUTES, Formula, LabelMapping
 from textsift.daemon.web.processor import CallProcessor
+from textsift.daemon.web.routing import JsonRoute, json_router
 from textsift.messages.json_text import Numeral
 from textsift.models.results import Classification
 from textsift.models.text.normalise import Span
@@ -58,7 +57,7 @@ class AttributeParameters(_Proto):
 class AnalyzeCommentRequest(_Proto):
     """`context`, `doNotStore`, `sessionId` and `communityId` are taken and ignored. No comment is ever stored."""
 
-    # `_read` refuses what is missing, since it must do so in Perspective's own words.
+    # `_require_complete` refuses what is missing, since it must do so in Perspective's own words.
     model_config = ConfigDict(
         json_schema_extra={"required": ["comment", "requestedAttributes"], "examples": [_EXAMPLE]}
     )
@@ -104,12 +103,23 @@ class AnalyzeCommentResponse(TypedDict):
     clientToken: NotRequired[str]
 
 
-def analyze_endpoint(processor: CallProcessor, settings: ApiSettings) -> Endpoint:
-    mapping = LabelMapping(ATTRIBUTES, settings.attributes)
+class _GoogleRoute(JsonRoute):
+    def parse(self, text: str) -> dict[str, Any]:
+        try:
+            return json_object(text)
+        except ApiError:  # Google takes keys with no quotes, and the `curl` example in Perspective's guide has none
+            return json_object(_STRING_OR_BARE_KEY.sub(lambda match: f'"{match[1]}"' if match[1] else match[0], text))
 
-    async def analyze(request: Request) -> Response:
+
+def analyze_router(processor: CallProcessor, settings: ApiSettings) -> APIRouter:
+    mapping = LabelMapping(ATTRIBUTES, settings.attributes)
+    router = json_router(GoogleErrorResponse, _GoogleRoute)
+
+    @router.post(ANALYZE_PATH, response_model=AnalyzeCommentResponse)
+    async def analyze(asked: AnalyzeCommentRequest) -> Response:
         """Stands in for Perspective's AnalyzeComment. An attribute that no label serves is an error."""
-        asked, served = _read(await request.body()), processor.served
+        _require_complete(asked)
+        served = processor.served
         text = asked.comment.text
         formulas = _requested(asked, mapping.formulas(processor.manifests(served)), settings.languages)
         spans = sentence_spans(text, settings.max_posts) if asked.span_annotations else [(0, len(text))]
@@ -132,16 +142,10 @@ def analyze_endpoint(processor: CallProcessor, settings: ApiSettings) -> Endpoin
             answer["clientToken"] = asked.client_token
         return json_response(answer, headers={"Textsift-Action": judged.verdict.action})
 
-    return Endpoint(ANALYZE_PATH, analyze, AnalyzeCommentRequest, AnalyzeCommentResponse, GoogleErrorResponse)
+    return router
 
 
-def _read(body: bytes) -> AnalyzeCommentRequest:
-    text = body_text(body)
-    try:
-        fields = json_object(text)
-    except ApiError:  # Google takes keys with no quotes, and the `curl` example in Perspective's guide has none
-        fields = json_object(_STRING_OR_BARE_KEY.sub(lambda match: f'"{match[1]}"' if match[1] else match[0], text))
-    asked = checked(AnalyzeCommentRequest, fields)
+def _require_complete(asked: AnalyzeCommentRequest) -> None:
     if not asked.comment.text:
         raise _invalid("COMMENT_EMPTY", "Comment must be non-empty.")
     if capped(asked.comment.text) != asked.comment.text:  # the answer has no way to say that the rest went unread
@@ -149,7 +153,6 @@ def _read(body: bytes) -> AnalyzeCommentRequest:
         raise _invalid("COMMENT_TOO_LONG", f"Comment text too long. The limit is {limit}.")
     if not asked.requested_attributes:
         raise _invalid("NO_REQUESTED_ATTRIBUTES", "Missing requested_attributes")
-    return asked
 
 
 def _requested(
