@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import accumulate
 
 from textsift.decision.rules.disguises import Wild
-from textsift.models.text.words import HAN, _segmenter
+from textsift.models.text.words import HAN, segmenter
 
 _HAN = re.compile(f"[{HAN}]")
 _CONTEXT = 16  # characters on each side of a match that are segmented with it
@@ -18,7 +18,7 @@ _NOT_WILD = Wild()
 def prepare_for(entries: Iterable[str]) -> None:
     """Loads the dictionary if the entries will need it, so that no post waits for it."""
     if any(map(_HAN.search, entries)):
-        _segmenter()
+        segmenter()
 
 
 class Segmenter:
@@ -55,7 +55,7 @@ def _run(text: str, separators: set[str]) -> str:
 
 def _edges(text: str) -> set[int]:
     """Only the dictionary's words count, since jieba's guesses would join a rare term to its neighbours."""
-    return set(accumulate(map(len, _segmenter().cut(text, HMM=False)), initial=0))
+    return set(accumulate(map(len, segmenter().cut(text, HMM=False)), initial=0))
 
 
 def _cuts(text: str, start: int, end: int, wild: Wild) -> bool:
@@ -71,6 +71,6 @@ def _cuts(text: str, start: int, end: int, wild: Wild) -> bool:
 
 
 def _is_a_phrase(whole: str, match: str, rests: Iterable[str]) -> bool:
-    counts = _segmenter().FREQ
+    counts = segmenter().FREQ
     is_rare = counts.get(whole, 0) <= min(counts.get(match, 0) / _PHRASE_RATIO, _PHRASE_COUNT)
     return len(match) > 1 and is_rare and all(counts.get(rest) for rest in rests if rest)

@@ -13,24 +13,24 @@ _RUNS = re.compile(rf"([{HAN}]+)|[^\W{HAN}]+(?:'[a-z]+)?|[\u2600-\u27bf\U0001f00
 
 
 @cache
-def _segmenter() -> Any:
+def segmenter() -> Any:
     with warnings.catch_warnings():  # jieba's source has stray escapes, and imports a retired package
         warnings.simplefilter("ignore")
         import jieba
 
     jieba.setLogLevel(logging.WARNING)
-    segmenter = jieba.Tokenizer()
+    tokenizer = jieba.Tokenizer()
     # Left to itself, jieba loads its dictionary from a file that anyone may have put in the temporary folder.
-    segmenter.FREQ, segmenter.total = segmenter.gen_pfdict(segmenter.get_dict_file())
-    segmenter.initialized = True
-    return segmenter
+    tokenizer.FREQ, tokenizer.total = tokenizer.gen_pfdict(tokenizer.get_dict_file())
+    tokenizer.initialized = True
+    return tokenizer
 
 
 def word_spans(text: str) -> list[Span]:
     spans = []
     for run in _RUNS.finditer(text):
         if run[1]:
-            spans += [(run.start() + start, run.start() + end) for _, start, end in _segmenter().tokenize(run[1])]
+            spans += [(run.start() + start, run.start() + end) for _, start, end in segmenter().tokenize(run[1])]
         else:
             spans.append(run.span())
     return spans
