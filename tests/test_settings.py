@@ -42,6 +42,7 @@ def test_a_model_flag_adds_to_the_models_and_a_file_replaces_the_starters(load, 
         ("[[routes]]\noutput = 'posts'", "would read itself"),
         ("[[routes]]\n[[routes]]", "has a route already"),
         ("[[policy]]\nmodel = 'spam'\nreview = 0.9\nblock = 0.5", r"policy\[0\]: review \(0.9\) is above block"),
+        ("[[policy]]\nmodel = 'spam'\nlabel = 'spam'\noff = true", r"policy\[0\]: `off` is for a whole model"),
         ("[[policy]]\nmodel = 'spam'\nblock = 95", r"policy\[0\].block: Input should be less than or equal to 1"),
         ("kafka.options.enable_auto_commit = true", "enable_auto_commit cannot be set here: delivery depends on it"),
         ("kafka.options.sesion_timeout_ms = 1", "sesion_timeout_ms: kafka-python has no such option"),
@@ -84,12 +85,22 @@ def test_settings_that_would_do_nothing_are_named(load, monkeypatch, caplog):
 
 
 @pytest.mark.parametrize(
-    ("name", "kind", "warning"),
-    [("abuse", "labels", "abuse decides no action"), ("spam", "topic", "is a topic model"), ("mine", "topic", None)],
+    ("name", "kind", "policy", "warning"),
+    [
+        ("abuse", "labels", ["abuse/*: review from 0.5"], None),
+        ("junk", "spam", ["junk/spam: review from 0.5 and block from 0.95"], None),
+        ("labels", "topic", [], "is a topic model"),
+        ("mine", "topic", [], None),
+    ],
 )
-def test_a_model_that_would_allow_everything_is_named(bundles, caplog, name, kind, warning):
-    thresholds_for(None, manifests_of({name: bundles[kind]}))
+def test_the_default_policy_goes_by_a_bundles_kind(bundles, caplog, name, kind, policy, warning):
+    assert list(map(str, thresholds_for(None, manifests_of({name: bundles[kind]})))) == policy
     assert warning in caplog.text if warning else not caplog.text
+
+
+def test_a_model_that_is_off_can_have_no_other_entry(bundles):
+    with pytest.raises(UsageError, match="spam is `off`, but has other entries"):
+        thresholds_for([{"model": "spam", "off": True}, {"model": "spam", "review": 0.5}], manifests_of(bundles))
 
 
 def test_a_reload_refuses_an_empty_file(tmp_path):

@@ -71,7 +71,7 @@ def test_a_reload_under_load_loses_nothing_and_a_bad_bundle_changes_nothing(site
     (corrupt / "model.safetensors").write_bytes(b"cut")
 
     def reload(bundle, outcome):
-        policy = [{"model": "spam", "review": 0.5}]
+        policy = [{"model": "spam", "review": 0.5}, {"model": "labels", "off": True}]
         worker.configure(worker.values | {"models": site.models | {"spam": str(bundle)}, "policy": policy})
         worker.process.send_signal(signal.SIGHUP)
         until(lambda: worker.metric("textsift_reloads_total", outcome=outcome))

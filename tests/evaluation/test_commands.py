@@ -42,6 +42,12 @@ def test_the_printed_policy_loads_and_gives_the_share_that_it_promises(run, tmp_
     assert [(t.model, t.excepted) for t in classifier.policy.thresholds] == [("spam", ()), ("labels", ("food",))]
 
 
+def test_a_model_that_the_printed_policy_leaves_out_does_not_get_its_default_back(run, tmp_path, bundles, texts):
+    config = configured(tmp_path / "c.toml", bundles)
+    config.write_text(config.read_text() + run("policy", "posts.txt", "--config", config, "--except", "spam/spam").out)
+    assert {entry.model for entry in Classifier(config=config).policy.thresholds} == {"labels"}
+
+
 def test_labelled_rows_set_block_and_may_have_columns_of_their_own(run, tmp_path, bundles):
     toys.write_examples(tmp_path / "posts.jsonl", "spam", 100, seed=1)
     rows = "".join(f"{e.text},{e.labels[0]}\n" for e in toys.examples("spam", 200, seed=2))
@@ -50,7 +56,7 @@ def test_labelled_rows_set_block_and_may_have_columns_of_their_own(run, tmp_path
     given = ["posts.jsonl", "--model", f"mine={bundles['spam']}", "--block-precision", 0.9]
     out, err = run("policy", *given, "--labelled", "rows.csv", *columns)
     assert "\nblock = " in out and "precision" in err and "1.00 (0.9" in err
-    assert "if the worker also runs spam or labels or topic" in err
+    assert "If the worker also runs spam or labels or topic" in err
     assert "too few to show a precision of 0.99" in run("policy", *given[:-1], 0.99).err
 
 

@@ -41,7 +41,10 @@ def test_it_is_trained_and_served(site, encoder_folder, tmp_path, monkeypatch):
 
     site.models["toy"] = str(bundle)
     site.broker.create(site.posts, 1)
-    site.thread(policy=[{"model": "toy", "label": "food", "review": 0.5}], route={"explain": True})
+    site.thread(
+        policy=[{"model": "toy", "label": "food", "review": 0.5}, {"model": "labels", "off": True}],
+        route={"explain": True},
+    )
     site.broker.send(site.posts, [{"text": "pasta recipe oven garlic"}, {"text": "goal match coach league"}])
     verdicts = site.broker.verdicts(site.verdicts, 2)
     assert [(v["action"], v["results"]["toy"]["labels"]) for v in verdicts] == [

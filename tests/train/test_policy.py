@@ -74,10 +74,13 @@ def test_a_bundles_policy_replaces_the_default_for_that_bundle_alone(models, bun
     assert actions(Classifier(models | {"labels": bundles["labels"]})) == ["block", "block", "review", "review"]
 
 
-def test_a_configured_policy_replaces_every_bundles_own(models, tmp_path):
+def test_a_configured_policy_replaces_that_of_the_models_that_it_names(models, tmp_path):
     config = tmp_path / "c.toml"
     config.write_text('[[policy]]\nmodel = "spam"\nblock = 0.5\n')
-    assert actions(Classifier(models, config=config)) == ["block", "block", "allow", "allow"]
+    assert actions(Classifier(models, config=config)) == ["block", "review", "review", "allow"]
+    off = tmp_path / "off.toml"
+    off.write_text(config.read_text() + '[[policy]]\nmodel = "labels"\noff = true\n')
+    assert actions(Classifier(models, config=off)) == ["block", "block", "allow", "allow"]
     config.write_text(
         config.read_text() + '[[policy]]\nmodel = "labels"\nlabel = "sports"\nreview = 0.5\nnever_block = true\n'
     )

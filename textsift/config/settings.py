@@ -227,11 +227,14 @@ class PolicySettings(Section):
     block: Share | None = None
     never_block: bool = False
     when: When | None = None
+    off: bool = False  # the model's scores decide nothing
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
-        if self.review is None and self.block is None:
-            raise ValueError("give `review`, `block` or both")
+        if self.off and self.model_dump(exclude_defaults=True).keys() != {"model", "off"}:
+            raise ValueError("`off` is for a whole model, and so goes with `model` alone")
+        if not self.off and self.review is None and self.block is None:
+            raise ValueError("give `review`, `block` or both, or else `off = true`")
         if self.excepted and self.label != "*":
             raise ValueError('`except` goes with label = "*"')
         if self.never_block and self.block is not None:
@@ -326,7 +329,7 @@ class Settings(BaseSettings):
 
     @property
     def thresholds(self) -> list[dict[str, Any]] | None:
-        return None if self.policy is None else [entry.model_dump() for entry in self.policy]
+        return None if self.policy is None else [entry.model_dump(exclude_defaults=True) for entry in self.policy]
 
     @property
     def reads_html(self) -> bool:

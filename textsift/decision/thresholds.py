@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations
 from typing import Any
 
@@ -43,32 +43,35 @@ class Threshold:
         return label != "ham" and all(label.casefold() != other.casefold() for other in self.excepted)
 
 
-# For bundles that carry no policy of their own, by the name that they are served under.
+# For bundles that carry no policy of their own. Here `model` is the bundle's kind.
 DEFAULT_THRESHOLDS = (Threshold("spam", "spam", review=0.5, block=0.95), Threshold("labels", "*", review=0.5))
 
 
 def _defaults(name: str, manifest: Manifest) -> list[Threshold]:
-    by_name = [threshold for threshold in DEFAULT_THRESHOLDS if threshold.model == name]
-    if by_name and manifest.kind != name:
+    if name != manifest.kind and name in KINDS and KINDS[name].finds_harm:
         log.warning("the model named %s is a %s model; check that its bundle is the one meant", name, manifest.kind)
-    if manifest.policy is not None:
-        own = [Threshold(name, **entry.model_dump()) for entry in manifest.policy]
-        # A bundle's policy cannot name the labels that feedback will add.
-        trained = tuple(label for label in manifest.labels if label not in manifest.learned_labels)
-        return own + [Threshold(name, "*", review=0.5, excepted=trained)] * KINDS[manifest.kind].multi_label
-    if not by_name and KINDS[manifest.kind].finds_harm:
-        log.warning("the model %s decides no action: name it `%s`, or give it a [[policy]]", name, manifest.kind)
-    return by_name
+    if manifest.policy is None:
+        return [replace(threshold, model=name) for threshold in DEFAULT_THRESHOLDS if threshold.model == manifest.kind]
+    own = [Threshold(name, **entry.model_dump()) for entry in manifest.policy]
+    # A bundle's policy cannot name the labels that feedback will add.
+    trained = tuple(label for label in manifest.labels if label not in manifest.learned_labels)
+    return own + [Threshold(name, "*", review=0.5, excepted=trained)] * KINDS[manifest.kind].multi_label
 
 
 def thresholds_for(entries: Sequence[Mapping[str, Any]] | None, manifests: Mapping[str, Manifest]) -> list[Threshold]:
-    """The given entries, or else each model's defaults. A given entry that could never apply is refused.
+    """The given entries, and the defaults of each model that has none. An entry that could never apply is refused.
 
-    Entries that all have a condition are exceptions, and so leave the defaults in force.
+    An entry with a condition is an exception, and so leaves the defaults in force. An empty list leaves none.
     """
-    thresholds = given = [Threshold(**entry) for entry in entries or () if entry["model"] in manifests]
-    if entries is None or (entries and all(entry.get("when") for entry in entries)):
-        thresholds = [entry for name, manifest in manifests.items() for entry in _defaults(name, manifest)] + given
+    if entries is not None and not entries:
+        return []
+    served = [entry for entry in entries or () if entry["model"] in manifests]
+    given = [Threshold(**entry) for entry in served if not entry.get("off")]
+    for name in {entry["model"] for entry in served if entry.get("off")} & {entry.model for entry in given}:
+        raise UsageError(f"wrong setting: policy: the model {name} is `off`, but has other entries too")
+    replaced = {entry["model"] for entry in served if not entry.get("when")}
+    thresholds = [entry for name in manifests if name not in replaced for entry in _defaults(name, manifests[name])]
+    thresholds += given
     for threshold in thresholds:
         name, manifest = threshold.model, manifests[threshold.model]
         for label in {label.casefold() for label in threshold.excepted} - set(map(str.casefold, manifest.labels)):

@@ -16,7 +16,7 @@ Manifests = Mapping[str, Manifest]
 
 
 def in_use(manifest: Manifest) -> dict[str, dict[str, float]]:
-    """For each label, the scores from which a bundle served under its kind's name gives it, reviews and blocks."""
+    """For each label, the scores from which a bundle gives it, reviews and blocks."""
     entries = [entry for entry in DEFAULT_THRESHOLDS if entry.model == manifest.kind]
     if manifest.policy is not None:
         entries = [Threshold(manifest.kind, **entry.model_dump()) for entry in manifest.policy]
@@ -116,8 +116,8 @@ def _without(entries: Sequence[Threshold], model: str, label: str) -> list[Thres
     return left
 
 
-def as_toml(entries: Sequence[Threshold]) -> str:
-    """As a configuration file takes them.
+def as_toml(entries: Sequence[Threshold], off: Sequence[str] = ()) -> str:
+    """As a configuration file takes them. The models that are `off` are to decide nothing.
 
     >>> print(as_toml([Threshold("labels", "*", review=0.62, excepted=("profanity",))]), end="")
     [[policy]]
@@ -129,7 +129,8 @@ def as_toml(entries: Sequence[Threshold]) -> str:
     review = 0.62
     """
     # Each gets a header, since tomli-w's `policy = [...]` would join the last table of a file that it is appended to.
-    text = "\n".join(f"[[policy]]\n{tomli_w.dumps(_table(entry))}" for entry in entries)
+    tables = [*map(_table, entries), *({"model": model, "off": True} for model in off)]
+    text = "\n".join(f"[[policy]]\n{tomli_w.dumps(table)}" for table in tables)
     return "".join(c if c.isprintable() or c == "\n" else f"\\U{ord(c):08X}" for c in text)
 
 

@@ -89,8 +89,8 @@ def _about_deployment(deployment: Deployment, entries: Sequence[Threshold]) -> I
             yield f"The model {model} decides nothing. --include {model}/{idle[0]} gives a label a threshold."
     if left_out := [model for model in settings.models if model not in deployment.sources]:
         yield (
-            f"These entries replace every model's own, so if the worker also runs {' or '.join(left_out)}, that will "
-            "decide nothing. Give --config, to fit all of its models together."
+            f"If the worker also runs {' or '.join(left_out)}, that keeps its own policy, and its reviews come on top "
+            "of these. Give --config, to fit all of its models together."
         )
     for route in settings.routes:
         if route.models and {e.model for e in entries} - set(route.models):

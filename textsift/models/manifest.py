@@ -45,7 +45,7 @@ class Manifest(BaseModel):
     labels: list[str]
     learned_labels: list[str] = []  # those of the labels that exported corrections added
     thresholds: dict[str, float]
-    policy: list[PolicyEntry] | None = None  # what applies where the configuration has no `[[policy]]`
+    policy: list[PolicyEntry] | None = None  # what applies where the configuration has no `[[policy]]` for it
     encoder: EncoderEntry | None
     text_version: int
     options: dict[str, Any]

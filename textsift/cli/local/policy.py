@@ -8,6 +8,7 @@ from typer import Argument, Option
 from textsift.cli.options import Config, Device, EncoderFolder, Markup, MarkupKind, Models, pairs, with_layout
 from textsift.data.layout import Layout
 from textsift.errors import UsageError
+from textsift.models.kinds import KINDS
 from textsift.terminal import printable
 
 log = logging.getLogger(__name__)
@@ -87,8 +88,10 @@ def policy(
             log.warning("the labels of %s are not used: %s", file, printable(str(error)))
     proposal = propose(entries, traffic, budget, evidence, precision, kept)
     show_findings(deployment, in_force, proposal, traffic, evidence)
+    deciding = {entry.model for entry in proposal.entries + exceptions}
+    off = [name for name, manifest in manifests.items() if KINDS[manifest.kind].finds_harm and name not in deciding]
     # The empty line keeps `>> textsift.toml` safe where that file's last line has no end.
-    sys.stdout.buffer.write(f"\n{as_toml(proposal.entries + exceptions)}".encode())
+    sys.stdout.buffer.write(f"\n{as_toml(proposal.entries + exceptions, off)}".encode())
     sys.stdout.buffer.flush()
 
 

@@ -117,7 +117,7 @@ def train(
 
 
 def _report_actions(trained: "Trained", folder: Path) -> None:
-    """Says what the new bundle would do to its held-out rows, served under its kind's name with no `[[policy]]`."""
+    """Says what the new bundle would do to its held-out rows, served with no `[[policy]]`."""
     from textsift.decision.policy import Policy
     from textsift.decision.thresholds import thresholds_for
     from textsift.models.manifest import read_manifest
