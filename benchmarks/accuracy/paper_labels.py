@@ -18,7 +18,8 @@ from benchmarks.tables import publish
 from textsift.data.examples import Example, by_frequency, truth_of
 from textsift.models.encoder.encoder import Packed
 from textsift.models.labels.decoder import Memory
-from textsift.models.labels.model import PAPER, LabelsModel, LabelsOptions
+from textsift.models.labels.model import LabelsModel
+from textsift.models.labels.options import PAPER, LabelsOptions
 from textsift.models.labels.search import Found, Past, beam_search
 from textsift.models.model import Flags
 from textsift.train.dataset import Dataset

@@ -3,32 +3,40 @@
 By default a linear model of n-grams has a say too, since many labels hang on one word that the encoder blurs.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import compress
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
-from textsift.models.batch import Batch, Floats, spread
+from textsift.models.batch import Batch, Floats
 from textsift.models.device import upload
-from textsift.models.encoder.encoder import Encoder, Packed, plan_batches, ranges
+from textsift.models.encoder.encoder import Encoder, Packed, ranges
 from textsift.models.encoder.network import padding, places_of
 from textsift.models.gpu.memory import TokenBudget
 from textsift.models.gpu.self_check import SelfCheck
-from textsift.models.labels.attention import Placement, Positions
+from textsift.models.labels.attention import Positions
+from textsift.models.labels.attribution import attention_weights
 from textsift.models.labels.decoder import Decoder, Memory
-from textsift.models.labels.passages import MOST_TOKENS, Passages, hidden_sentences, joined, touching
-from textsift.models.labels.probe import Probe, ProbeOptions
+from textsift.models.labels.options import LabelsOptions
+from textsift.models.labels.passages import (
+    MOST_TOKENS,
+    Passages,
+    Reading,
+    groups_of,
+    hidden_sentences,
+    joined,
+    touching,
+)
+from textsift.models.labels.probe import Probe
 from textsift.models.labels.readers import GruReader, StateReader, TransformerReader
-from textsift.models.labels.search import NEGLIGIBLE, Found
+from textsift.models.labels.search import Found
 from textsift.models.labels.searcher import Searcher
 from textsift.models.lexicon import NgramModel
-from textsift.models.model import Flags, Options, Prediction
-from textsift.models.specialist import UNKNOWN_LOGIT, Specialists, SpecialistsOption
+from textsift.models.model import Flags, Prediction
+from textsift.models.specialist import UNKNOWN_LOGIT, Specialists
 from textsift.models.text.ngrams import NgramCounter
 from textsift.models.text.normalise import Span
 from textsift.models.text.words import word_spans
@@ -36,114 +44,6 @@ from textsift.models.text.words import word_spans
 START_WORD, UNKNOWN_WORD = 0, 1
 _SEARCH_TOKENS = {"cpu": 8192, "cuda": 65_536}  # in one group of passages, with any padding
 _SUSPICIOUS = -4.0  # the logit from which a chunk's sentences are read again, each alone
-
-
-class LabelsOptions(Options):
-    reader: Literal["pretrained", "transformer", "gru"] = Field(
-        "pretrained",
-        description="What encodes the text: the pretrained encoder, or a Transformer or GRU trained from scratch",
-    )
-    width: int = Field(192, ge=2, description="The width of the word vectors and of every layer")
-    heads: int = Field(
-        6, ge=0, description="Attention heads; 0 takes the paper's 10 for long texts and 5 for short ones"
-    )
-    layers: int = Field(2, ge=1, description="The layers of the decoder, and of a reader that is trained from scratch")
-    positions: Placement = Field(
-        "inside",
-        description="Position encodings: sinusoids `inside` each attention, `learned` ones there, or sinusoids "
-        "`outside`, added once to the input",
-    )
-    words: int = Field(
-        0,
-        ge=0,
-        lt=MOST_TOKENS,
-        description="The most words read by a reader that is trained from scratch; 0 takes 400 for long texts "
-        "and 120 for short ones",
-    )
-    passage: int = Field(
-        0, ge=0, description="The chunks that are read together; 0 takes as many as most training rows have"
-    )
-    sentences: bool | None = Field(
-        None,
-        description="Whether the sentences of a long text are also scored one by one; by default they are if the "
-        "training rows are posts and some have no label",
-    )
-    fewest_sentences: int = Field(
-        3, ge=2, description="The number of sentences from which those of a short text are scored one by one too"
-    )
-    length_penalty: float | None = Field(
-        None,
-        ge=0,
-        description="Taken from the logits of a text's passages or sentences for each doubling of their number, since "
-        "among many one will look harmful by chance; by default 0.3 where sentences are scored, and else 0",
-    )
-    ngrams: int = Field(
-        100_000, ge=0, description="The most n-grams to keep for the linear model; 0 uses the decoder alone"
-    )
-    beam: int = Field(4, ge=1, description="The width of the beam search")
-    floor: float = Field(
-        0.01, ge=0, lt=1, description="The search does not continue a sequence whose probability is lower than this"
-    )
-    decision: Literal["thresholds", "sequence"] = Field(
-        "thresholds",
-        description="A text's labels are those that reach their `thresholds`, or those of the search's best `sequence`",
-    )
-    most_labels: int = Field(
-        0, ge=0, description="The most labels in one sequence; 0 takes the most that any training row has"
-    )
-    at_least_one: bool | None = Field(
-        None,
-        description="Whether a text that reaches no threshold gets its best label; by default it does if every "
-        "training row has a label",
-    )
-    epochs: int = Field(
-        0, ge=0, description="Passes over the training rows; 0 takes about 2,400 steps, in 4 to 20 passes"
-    )
-    rate: float = Field(
-        0.0, ge=0, description="Adam's learning rate; 0 takes 0.001, or 0.002 when training for more than 6 epochs"
-    )
-    schedule: Literal["cycle", "decay"] = Field(
-        "cycle",
-        description="The learning rate rises and then falls (`cycle`), or is multiplied by 0.9 after each epoch "
-        "(`decay`)",
-    )
-    dropout: float | None = Field(
-        None, ge=0, lt=1, description="The dropout rate; by default 0.1, or 0.2 when training for more than 6 epochs"
-    )
-    probe: ProbeOptions | None = Field(
-        None, description="held by bundles of format 3 alone", exclude_if=lambda probe: probe is None
-    )
-    specialists: SpecialistsOption = ()
-    when_absent = {"sentences": False, "fewest_sentences": 8, "length_penalty": 0.0, "ngrams": 0, "floor": NEGLIGIBLE}  # noqa: RUF012
-
-    @property
-    def reads_encoder(self) -> bool:
-        return self.reader == "pretrained"
-
-
-PAPER = {
-    "reader": "transformer",
-    "width": 300,
-    "heads": 0,
-    "ngrams": 0,
-    "floor": NEGLIGIBLE,
-    "decision": "sequence",
-    "epochs": 20,
-    "rate": 3e-4,
-    "schedule": "decay",
-    "dropout": 0.1,
-}
-
-
-@dataclass(frozen=True)
-class Reading:
-    """One reading of some texts of a batch."""
-
-    rows: Tensor  # [texts] in the batch
-    batch: Batch
-    passages: Passages
-    best: Tensor  # [passages, labels] the labels of the best sequence
-    logits: Tensor  # [passages, labels]
 
 
 class LabelsModel(NgramModel):
@@ -207,7 +107,7 @@ class LabelsModel(NgramModel):
             self._searcher = None
         return super().train(mode)
 
-    def _word_spans(self, text: str) -> list[Span]:
+    def word_spans(self, text: str) -> list[Span]:
         return word_spans(text)[: self.options.words]
 
     def passages(self, batch: Batch) -> Passages:
@@ -215,7 +115,7 @@ class LabelsModel(NgramModel):
         if self.options.reads_encoder:
             return joined(batch, self.options.passage)
         rows = [
-            [START_WORD, *(self._ids.get(text[a:b], UNKNOWN_WORD) for a, b in self._word_spans(text))]
+            [START_WORD, *(self._ids.get(text[a:b], UNKNOWN_WORD) for a, b in self.word_spans(text))]
             for text in batch.texts
         ]
         ids = torch.tensor([word for row in rows for word in row], device=self.device)
@@ -230,9 +130,6 @@ class LabelsModel(NgramModel):
             return self.decoder.remember_packed(self.reader(values, mask), places, index, mask)
         return self.decoder.remember(self.reader(values[index], mask), mask)
 
-    def _groups(self, passages: Packed, budget: int) -> Iterator[Tensor]:
-        return map(torch.tensor, plan_batches(passages.lengths.tolist(), budget, padded=True))
-
     def _states(self, passages: Packed, budget: int) -> Packed:
         """What the reader makes of each token."""
         values = upload(passages.values, self.device)
@@ -240,7 +137,7 @@ class LabelsModel(NgramModel):
             parts = [self.reader(part, None) for part in values.split(budget)]
             return Packed(torch.cat(parts) if len(parts) > 1 else parts[0], passages.lengths)
         states = torch.empty(len(values), self.options.width, device=self.device)
-        for rows in self._groups(passages, budget):
+        for rows in groups_of(passages, budget):
             index, mask = padding(passages.lengths[rows])
             places, real = ranges(passages.starts[rows], passages.lengths[rows]), mask.flatten().nonzero()[:, 0]
             index, mask, places, real = (upload(part, self.device) for part in (places[index], mask, places, real))
@@ -271,7 +168,7 @@ class LabelsModel(NgramModel):
             logits = logits - upload(self.options.length_penalty * parts.log2()[passages.owners, None], self.device)
         return Reading(rows, batch, passages, found.best, logits)
 
-    def _readings(self, batch: Batch) -> list[Reading]:
+    def readings(self, batch: Batch) -> list[Reading]:
         """All passages; then, where one raised any suspicion, its sentences, as the rest may outweigh a bad one."""
         first = self._read_once(torch.arange(len(batch)), batch)
         if self.options.sentences and (spans := hidden_sentences(batch.texts, self.options.fewest_sentences)):
@@ -295,7 +192,7 @@ class LabelsModel(NgramModel):
 
     def _decode(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The same without the probe and the specialists, for the decoder's labels."""
-        readings = self._readings(batch)
+        readings = self.readings(batch)
         if len(readings) == 1 and len(readings[0].logits) == len(batch):  # each text is one passage
             return readings[0].logits, readings[0].best
         both = torch.cat([torch.stack([reading.logits, reading.best], 1) for reading in readings])
@@ -343,49 +240,9 @@ class LabelsModel(NgramModel):
         weights: dict[int, Floats] = {}
         if rows := [row for row, label in enumerate(labels) if label < self.decoded]:
             weights.update(
-                zip(rows, self._attention(batch.take(rows), [labels[r] for r in rows], encoder), strict=True)
+                zip(rows, attention_weights(self, batch.take(rows), [labels[r] for r in rows], encoder), strict=True)
             )
         if self.probe and (rows := [row for row in range(len(labels)) if row not in weights]):
             pulls = self.probe.attribute(batch.take(rows), [labels[row] for row in rows], encoder)
             weights.update(zip(rows, pulls, strict=True))
         return [weights[row] for row in range(len(labels))]
-
-    def _attention(self, batch: Batch, labels: Sequence[int], encoder: Encoder | None) -> list[Floats]:
-        """Cross-attention, averaged over heads and layers, at the step that writes the label."""
-        copies: dict[str, list[int]] = {}  # a text comes once for each of its labels, and is searched once
-        for row, text in enumerate(batch.texts):
-            copies.setdefault(text, []).append(row)
-        groups = list(copies.values())
-        result = [np.zeros(len(text), np.float32) for text in batch.texts]
-        for reading in self._readings(batch.take([rows[0] for rows in groups])):
-            for turn in range(max(map(len, groups))):
-                rows = [groups[i][turn % len(groups[i])] for i in reading.rows.tolist()]
-                attended = self._attended(reading, torch.tensor(labels)[rows], encoder)
-                for row, weights in zip(rows, attended, strict=True):
-                    np.maximum(result[row], weights, out=result[row])
-        return result
-
-    def _attended(self, reading: Reading, labels: Tensor, encoder: Encoder | None) -> list[Floats]:
-        batch, passages = reading.batch, reading.passages.tokens
-        wanted = labels[reading.passages.owners].to(self.device)
-        strength = reading.logits.sigmoid().gather(1, wanted[:, None])
-        # The step's inputs: the start, then the more frequent labels of the best sequence.
-        order = torch.arange(self.decoded, device=self.device)
-        before = reading.best & (order < wanted[:, None])
-        steps = before.sum(1)
-        sequences = torch.where(before, order, self.decoded).sort(1).values[:, : int(steps.max())]
-        sequences = nn.functional.pad(sequences, (1, 0), value=self.decoded)
-        weights: dict[int, Tensor] = {}
-        for group in self._groups(passages, self.budget.tokens):
-            rows, memory = upload(group, self.device), self.remember(passages.take(group))
-            watched: list[Tensor] = []
-            self.decoder(sequences[rows], memory, watched)
-            attention = torch.stack(watched).mean(0)[torch.arange(len(rows)), steps[rows]] * strength[rows]
-            weights.update(zip(group.tolist(), attention, strict=True))
-        by_passage = [weights[row][:length] for row, length in enumerate(passages.lengths.tolist())]
-        if encoder is not None:
-            return batch.character_weights(torch.cat(by_passage), encoder)
-        result = [np.zeros(len(text), np.float32) for text in batch.texts]
-        for characters, text, attention in zip(result, batch.texts, by_passage, strict=True):
-            spread(characters, self._word_spans(text), attention[1:].tolist())
-        return result

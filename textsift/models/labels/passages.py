@@ -1,7 +1,7 @@
 """What the label model reads at one time: a run of a text's chunks, or one of its sentences."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from textsift.models.batch import Batch
-from textsift.models.encoder.encoder import Packed
+from textsift.models.encoder.encoder import Packed, plan_batches
 from textsift.models.text.normalise import Span
 from textsift.models.text.pieces import sentences
 
@@ -62,3 +62,19 @@ def touching(
         for a, b in some[bisect_right(some, start, key=itemgetter(1)) : bisect_left(some, end, key=itemgetter(0))]:
             found.setdefault(row, {}).setdefault(texts[row][a:b], (a, b))
     return {row: list(distinct.values()) for row, distinct in found.items()}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One reading of some texts of a batch."""
+
+    rows: Tensor  # [texts] in the batch
+    batch: Batch
+    passages: Passages
+    best: Tensor  # [passages, labels] the labels of the best sequence
+    logits: Tensor  # [passages, labels]
+
+
+def groups_of(passages: Packed, budget: int) -> Iterator[Tensor]:
+    """The rows of each group of passages that, padded, comes to `budget` tokens at most."""
+    return map(torch.tensor, plan_batches(passages.lengths.tolist(), budget, padded=True))

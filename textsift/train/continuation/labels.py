@@ -5,7 +5,8 @@ from torch import Tensor
 
 from textsift.data.examples import truth_of
 from textsift.models.batch import Batch
-from textsift.models.labels.model import LabelsModel, LabelsOptions
+from textsift.models.labels.model import LabelsModel
+from textsift.models.labels.options import LabelsOptions
 from textsift.models.specialist import UNKNOWN_LOGIT
 from textsift.train.calibration import thresholds_for_f1
 from textsift.train.continuation.specialist import calibrated_logits, fit_specialist

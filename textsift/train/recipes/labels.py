@@ -15,7 +15,8 @@ from textsift.data.examples import Example, truth_of
 from textsift.errors import UsageError
 from textsift.models.batch import Batch, Floats
 from textsift.models.encoder.encoder import Packed
-from textsift.models.labels.model import PAPER, LabelsModel, LabelsOptions
+from textsift.models.labels.model import LabelsModel
+from textsift.models.labels.options import PAPER, LabelsOptions
 from textsift.models.model import Flags
 from textsift.models.text.pieces import chunks
 from textsift.models.text.words import words
