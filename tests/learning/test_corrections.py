@@ -266,7 +266,7 @@ def test_an_exported_bundle_serves_as_the_worker_did_and_learns_on(labels, loade
     model = Moderated(labels).send(ABOUT_PETS[:10], "pets")
     write_bundle(tmp_path / "b", model.session.online.export(), labels.encoder, {}, {})
     exported = Moderated(loader.open(tmp_path / "b"))
-    assert exported.base.manifest.format == 4 and exported.scores(ABOUT_PETS) == model.scores(ABOUT_PETS)
+    assert exported.scores(ABOUT_PETS) == model.scores(ABOUT_PETS)
     for ours, theirs in zip(*(m.send([SCAM], "food").scores(ABOUT_PETS) for m in (exported, model)), strict=True):
         assert ours == pytest.approx(theirs, abs=2e-3)
     assert not any(

@@ -18,10 +18,6 @@ from textsift.models.encoder.store import EncoderStore, stored_encoder
 from textsift.models.gpu.self_check import SelfCheck
 from textsift.models.kinds import KINDS
 from textsift.models.manifest import (
-    CONTINUED_FORMAT,
-    CORRECTED_FORMAT,
-    FORMAT,
-    LAYERED_FORMAT,
     NAME,
     Manifest,
     PolicyEntry,
@@ -115,7 +111,6 @@ def write_bundle(
     if isinstance(model, CorrectedModel):
         files[_CORRECTIONS] = arrays.save(model.arrays())
     options = model.options.model_dump()
-    needs = {CONTINUED_FORMAT: "specialists", CORRECTED_FORMAT: _CORRECTIONS, LAYERED_FORMAT: "probe"}
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as work:
         draft = Path(work, "bundle")
@@ -123,7 +118,6 @@ def write_bundle(
         for name, content in files.items():
             (draft / name).write_bytes(content)
         manifest = Manifest(
-            format=max((number for number, part in needs.items() if part in options or part in files), default=FORMAT),
             kind=model.kind,
             labels=model.labels,
             learned_labels=model.labels[len(frozen_part(model).labels) :],

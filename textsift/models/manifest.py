@@ -11,11 +11,8 @@ from pydantic import BaseModel, ValidationError
 from textsift.errors import UsageError
 from textsift.models.kinds import KINDS
 
-FORMATS = (1, 2, 3, 4, 5)
-FORMAT = 2  # of a trained bundle
-LAYERED_FORMAT = 3  # of one with a probe on top, which a reader of format 2 does not know
-CORRECTED_FORMAT = 4  # of one with corrections, whose rulings a reader of format 3 would pass over
-CONTINUED_FORMAT = 5  # of one with a specialist
+FORMAT = 5  # of every bundle that is written
+FORMATS = range(1, FORMAT + 1)  # those that are read
 NAME = "manifest.json"
 TUNING = "tuning.safetensors"
 STARTERS = Path(__file__).parent.parent / "starters"
@@ -73,7 +70,7 @@ def read_manifest(folder: Path) -> tuple[Manifest, str]:
         raw = json.loads((folder / NAME).read_bytes())
         if isinstance(raw, dict) and raw.get("format") not in FORMATS:
             raise UsageError(
-                f"the bundle {folder} has format {raw.get('format')}, not {FORMATS[-1]} or earlier; upgrade textsift"
+                f"the bundle {folder} has format {raw.get('format')}, not {FORMAT} or earlier; upgrade textsift"
             )
         manifest = Manifest.model_validate(raw)
     except ValidationError as error:
