@@ -24,7 +24,7 @@ class _Stored(BaseModel):
 
 
 class Bookmark:
-    """The reader's group holds the offsets too: that is where the first release kept them, and it needs no topic."""
+    """The reader's group holds the offsets too, for a user who has no right to the state topic."""
 
     def __init__(self, cluster: Cluster, consumer: Consumer, name: str) -> None:
         self._cluster, self._consumer, self._slot = cluster, consumer, Slot("", "", name)

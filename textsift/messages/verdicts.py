@@ -59,8 +59,8 @@ class VerdictMessage(TypedDict):
     id: str | float
     source: NotRequired[Source]
     action: Action
-    because: NotRequired[list[Cause]]  # these two are absent only from the first release's verdicts
-    policy: NotRequired[str]
+    because: list[Cause]
+    policy: str
     truncated: bool
     results: dict[str, Result]
     text: NotRequired[str]
