@@ -29,8 +29,8 @@ from textsift.models.batch import Floats
 from textsift.models.bundle import Bundle, BundleLoader
 from textsift.models.device import choose_device
 from textsift.models.encoder.pretrained import DEFAULT_LAYERS, DEFAULT_NAME
+from textsift.models.labelled.judgement import Judgement
 from textsift.models.manifest import Manifest
-from textsift.models.online import Judgement
 from textsift.models.text.pieces import chunks
 from textsift.models.topic.model import TopicModel, TopicOptions
 from textsift.models.topic.network import Network

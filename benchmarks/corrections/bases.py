@@ -21,8 +21,8 @@ from textsift.messages.feedback import Feedback
 from textsift.models.batch import Floats
 from textsift.models.bundle import Bundle, BundleLoader, write_bundle
 from textsift.models.corrections.learner import CorrectionLearner
-from textsift.models.corrections.marks import Marks, marks_of
 from textsift.models.engine import Engine
+from textsift.models.labelled.marks import Marks, marks_of
 from textsift.models.model import Flags
 from textsift.models.results import Classification
 from textsift.train.anchors import anchors_for

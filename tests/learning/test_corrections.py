@@ -24,10 +24,10 @@ from textsift.models.bundle import BundleLoader, write_bundle
 from textsift.models.corrections.guard import Guard
 from textsift.models.corrections.layer import Points, kernel
 from textsift.models.corrections.learner import CorrectionLearner
-from textsift.models.corrections.marks import marks_of
 from textsift.models.engine import Engine, Request
+from textsift.models.labelled.judgement import Judgement
+from textsift.models.labelled.marks import marks_of
 from textsift.models.manifest import PolicyEntry, manifests_of
-from textsift.models.online import Judgement
 from textsift.serving.loading import ModelSet
 from textsift.serving.registry import ModelRegistry
 from textsift.state.learning_models import checked_feedback, learning_models

@@ -16,8 +16,8 @@ from textsift.decision.thresholds import Threshold
 from textsift.messages.feedback import Feedback
 from textsift.messages.posts import post_of
 from textsift.models.bundle import write_bundle
-from textsift.models.corrections.marks import marks_of
 from textsift.models.engine import Engine, Request
+from textsift.models.labelled.marks import marks_of
 from textsift.models.results import Classification, Likeness
 from textsift.state.entries import readings
 

@@ -14,10 +14,10 @@ from benchmarks.harness.toys import PETS, SMALL, SPAM, THEMES, examples, sentenc
 from textsift import Classifier, UsageError
 from textsift.cli.main import app
 from textsift.data.examples import Example
-from textsift.models.labels.probe import ProbeOptions
+from textsift.models.continued.probe import ProbeOptions
+from textsift.models.continued.specialist import SpecialistOptions
+from textsift.models.labelled.judgement import Judgement
 from textsift.models.manifest import PolicyEntry, read_manifest
-from textsift.models.online import Judgement
-from textsift.models.specialist import SpecialistOptions
 from textsift.models.topic.online import TopicLearner
 from textsift.train import dataset, training
 from textsift.train.continuation.parent import inherited_policy

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from textsift.admin.bookmark import Bookmark
-from textsift.admin.forget.letters import ForgottenLetters
+from textsift.admin.forgotten_letters import ForgottenLetters
 from textsift.errors import UsageError
 from textsift.kafka import Cluster, Consumer, Producer, Refused, TooLarge
 from textsift.kafka.reading import read_to_end

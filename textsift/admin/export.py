@@ -6,7 +6,7 @@ from textsift.admin.feedback import FeedbackAdmin
 from textsift.admin.learning_state import LearningStatus
 from textsift.config.settings import Settings
 from textsift.models.bundle import write_bundle
-from textsift.models.kinds import KINDS
+from textsift.models.online import learner_class
 from textsift.serving.loading import bundle_loader
 
 
@@ -15,7 +15,7 @@ def export_bundle(settings: Settings, admin: FeedbackAdmin, status: LearningStat
     worker = settings.worker.model_copy(update={"device": "cpu", "runtime": "torch"})
     base = bundle_loader(worker).open(settings.models[status.model])
     snapshot = admin.learned(status, base.version)
-    learner = KINDS[base.model.kind].learner_class()(base.model, settings.learning.memory, None)
+    learner = learner_class(base.model.kind)(base.model, settings.learning.memory, None)
     learner.restore(snapshot.labels, snapshot.arrays)
     feedback = {"version": snapshot.version, "topic": settings.kafka.feedback, "offsets": snapshot.offsets}
     training = base.manifest.training | {"feedback": feedback | {"topic_id": status.progress.topic_id}}

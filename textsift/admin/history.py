@@ -7,7 +7,7 @@ from typing import Any
 from textsift.admin.learning_state import LearningState, LearningStatus
 from textsift.messages.feedback import NAMES, Feedback
 from textsift.messages.records import Record
-from textsift.models.online import index_of
+from textsift.models.labelled.judgement import index_of
 from textsift.state.archive import Entry
 from textsift.state.entries import entry_of, noted_outcome
 

@@ -12,7 +12,7 @@ from textsift.config.settings import Settings
 from textsift.cores import ALONE, Rank
 from textsift.daemon.monitoring.health import Health
 from textsift.daemon.monitoring.http import serve_monitoring
-from textsift.daemon.process.reloads import Reloads
+from textsift.daemon.reloads import Reloads
 from textsift.daemon.topics import ensure_shadow_topics, learns, own_topics
 from textsift.daemon.web import listener
 from textsift.daemon.web.hosted.mapping import check_mappings

@@ -11,12 +11,11 @@ from safetensors import numpy as arrays
 from safetensors.torch import load, save
 
 from textsift.errors import UsageError
-from textsift.models.corrections.anchors import Anchors
 from textsift.models.corrections.model import CorrectedModel, frozen_part
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.encoder.store import EncoderStore, stored_encoder
 from textsift.models.gpu.self_check import SelfCheck
-from textsift.models.kinds import KINDS
+from textsift.models.labelled.anchors import Anchors
 from textsift.models.manifest import (
     NAME,
     Manifest,
@@ -27,7 +26,7 @@ from textsift.models.manifest import (
     read_manifest,
     require_unused,
 )
-from textsift.models.model import Model
+from textsift.models.model import Model, model_class
 from textsift.models.text import normalise
 
 _WEIGHTS, _VOCABULARY = "model.safetensors", "vocabulary.json"
@@ -70,7 +69,7 @@ class BundleLoader:
         check_files(folder, manifest)
         if manifest.text_version not in normalise.VERSIONS:
             raise UsageError(f"the bundle {folder} prepares text by version {manifest.text_version}; upgrade textsift")
-        kind = KINDS[manifest.kind].model_class()
+        kind = model_class(manifest.kind)
         try:
             options = kind.options_type.model_validate({**kind.options_type.when_absent, **manifest.options})
             vocabulary = json.loads((folder / _VOCABULARY).read_bytes())

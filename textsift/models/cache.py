@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from textsift.models.corrections.rulings import Standing
+from textsift.models.labelled.rulings import Standing
 from textsift.models.results import Likeness, Result
 
 # The model's name, its version, the digest of the normalised text, and what the text as it was sent adds to that.

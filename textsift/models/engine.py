@@ -14,11 +14,11 @@ import torch
 from textsift.models.batch import Batch, Floats, pieces_of
 from textsift.models.bundle import Bundle
 from textsift.models.cache import Answer, Key, ResultCache, digest
-from textsift.models.corrections.marks import Marks, marks_of
-from textsift.models.corrections.rulings import Standing
 from textsift.models.encoder.encoder import Encoder, Packed
-from textsift.models.kinds import KINDS
+from textsift.models.labelled.marks import Marks, marks_of
+from textsift.models.labelled.rulings import Standing
 from textsift.models.model import Model, Prediction
+from textsift.models.online import learner_class
 from textsift.models.reasons import reasons
 from textsift.models.results import Classification, Result
 from textsift.models.text.ngrams import NgramCounter
@@ -211,7 +211,7 @@ class Engine:
         """[texts, inputs] what a model's online learner takes of each."""
         model = self.bundles[name].model
         prepared = [normalise(capped(text), model.text_version) for text in texts]
-        features = KINDS[model.kind].learner_class().features(model, self.batches({name: prepared})[name])
+        features = learner_class(model.kind).features(model, self.batches({name: prepared})[name])
         if not np.isfinite(features).all():
             raise FloatingPointError(f"the model {name} has a feature that is not a number")
         return features

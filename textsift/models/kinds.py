@@ -4,20 +4,14 @@ The table imports nothing heavy, so that a manifest can be checked before torch 
 """
 
 from dataclasses import dataclass
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from textsift.models.model import Model
-    from textsift.models.online import OnlineLearner
 
 
 @dataclass(frozen=True)
 class ModelKind:
     """To add a kind, put one of these in `KINDS`, and its recipe in `textsift.train.recipes.RECIPES`.
 
-    >>> KINDS["labels"].multi_label, KINDS["labels"].model_class().__name__
-    (True, 'LabelsModel')
+    >>> KINDS["labels"].multi_label
+    True
     """
 
     model: str  # its `Model`, as `module:name`
@@ -31,13 +25,6 @@ class ModelKind:
     def adds_labels(self) -> bool:
         """Whether feedback may name a label that the model does not have yet."""
         return self.open_labels or self.multi_label
-
-    def model_class(self) -> "type[Model]":
-        return resolve_name(self.model)
-
-    def learner_class(self) -> "type[OnlineLearner]":
-        assert self.learner, "this kind does not learn online"
-        return resolve_name(self.learner)
 
 
 _CORRECTIONS = "textsift.models.corrections.learner:CorrectionLearner"

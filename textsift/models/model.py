@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pkgutil import resolve_name
 from typing import ClassVar
 
 import numpy as np
@@ -12,12 +13,12 @@ from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
 from textsift.models.batch import Batch, Floats
-from textsift.models.corrections.anchors import Anchors
-from textsift.models.corrections.marks import Marks
-from textsift.models.corrections.rulings import Standing
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.gpu.self_check import SelfCheck
 from textsift.models.kinds import KINDS
+from textsift.models.labelled.anchors import Anchors
+from textsift.models.labelled.marks import Marks
+from textsift.models.labelled.rulings import Standing
 from textsift.models.results import Correction, Likeness
 from textsift.models.text.normalise import VERSION, Span
 from textsift.models.text.pieces import chunks
@@ -144,3 +145,11 @@ class Model(nn.Module, ABC):
 
     def predict(self, batch: Batch) -> Prediction:
         return self.prediction(self.answer(batch).cpu().numpy())
+
+
+def model_class(kind: str) -> type[Model]:
+    """
+    >>> model_class("labels").__name__
+    'LabelsModel'
+    """
+    return resolve_name(KINDS[kind].model)

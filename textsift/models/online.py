@@ -1,38 +1,19 @@
 """The one protocol through which a model learns from feedback. It knows nothing of Kafka."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from textsift.models.corrections.marks import Marks
+from textsift.models.kinds import KINDS
+from textsift.models.labelled.judgement import Judgement
 
 if TYPE_CHECKING:
     from textsift.models.batch import Batch, Floats
     from textsift.models.model import Model
 
 Arrays = dict[str, np.ndarray]
-
-
-@dataclass(frozen=True)
-class Judgement:
-    """What a moderator said of one text. Letter case makes no difference to a label.
-
-    >>> Judgement(("hate",), unknown=("sexual",), id="f1").labels
-    ('hate',)
-    """
-
-    labels: tuple[str, ...]  # all that apply: exactly one, unless the model is multi-label
-    unknown: tuple[str, ...] = ()  # those that were not judged
-    id: str | float = ""  # of the feedback, for the results that it changes
-    piece: int = 0  # the feedback's key, by which it can be taken back
-    marks: tuple[Marks, ...] = ()  # of the post, for each way in which a route may read it
-
-
-def index_of(label: str, labels: Sequence[str]) -> int | None:
-    """Where a label stands among a model's, in any letter case."""
-    return next((i for i, known in enumerate(labels) if known.casefold() == label.casefold()), None)
 
 
 class OnlineLearner(Protocol):
@@ -73,3 +54,9 @@ class OnlineLearner(Protocol):
 
     def export(self) -> "Model":
         """A model for a new bundle, which serves as this one does and can go on learning."""
+
+
+def learner_class(kind: str) -> type[OnlineLearner]:
+    name = KINDS[kind].learner
+    assert name, "this kind does not learn online"
+    return resolve_name(name)

@@ -8,8 +8,7 @@ from typing import Protocol
 from textsift.models.bundle import Bundle
 from textsift.models.cache import ResultCache
 from textsift.models.engine import Engine
-from textsift.models.kinds import KINDS
-from textsift.models.online import Arrays
+from textsift.models.online import Arrays, learner_class
 from textsift.serving.loading import ModelSet
 
 
@@ -73,7 +72,7 @@ class ModelRegistry:
     def _bundle(self, name: str, base: Bundle) -> Bundle:
         if (snapshot := self._snapshots.get((name, base.version))) is None:
             return base
-        model = KINDS[base.model.kind].learner_class().served(base.model, snapshot.labels, snapshot.arrays)
+        model = learner_class(base.model.kind).served(base.model, snapshot.labels, snapshot.arrays)
         return replace(base, model=model, version=snapshot.version)
 
     def _serve(self, models: ModelSet, bundles: Mapping[str, Bundle]) -> None:

@@ -16,8 +16,8 @@ from textsift.messages.feedback import Feedback
 from textsift.messages.json_text import from_json, to_json
 from textsift.messages.markup import read_html
 from textsift.messages.records import Offsets
-from textsift.models.corrections.marks import Marks
-from textsift.models.online import Judgement
+from textsift.models.labelled.judgement import Judgement
+from textsift.models.labelled.marks import Marks
 from textsift.state.pieces import Slot
 
 CURSOR = Slot("", "", "archive")

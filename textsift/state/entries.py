@@ -9,7 +9,7 @@ from textsift.messages.feedback import Command, Feedback, decode_feedback, names
 from textsift.messages.formats.plain import decode_json
 from textsift.messages.markup import read_html
 from textsift.messages.records import Record
-from textsift.models.corrections.marks import Marks, marks_of
+from textsift.models.labelled.marks import Marks, marks_of
 from textsift.state.archive import REFUSED, REPEATED, SKIPPED, UNDONE, Cursor, Entry, Position
 from textsift.state.snapshots import Progress
 

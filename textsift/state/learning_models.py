@@ -7,8 +7,8 @@ from textsift.messages.dead_letters import Rejected
 from textsift.messages.feedback import Feedback, decode_feedback
 from textsift.messages.records import Record
 from textsift.models.kinds import KINDS, ModelKind
+from textsift.models.labelled.judgement import index_of
 from textsift.models.manifest import Manifest
-from textsift.models.online import index_of
 
 UNLEARNED = (
     "%s reads no Kafka, so its verdicts leave out what the workers have learned from feedback; "

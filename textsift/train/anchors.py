@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from textsift.data.examples import Example, truth_of
-from textsift.models.corrections.anchors import Anchors, quantised
 from textsift.models.corrections.sketch import sketches
+from textsift.models.labelled.anchors import Anchors, quantised
 from textsift.models.model import Model
 from textsift.train.evaluation import predict_batch, prepared
 from textsift.train.featurizer import Featurizer

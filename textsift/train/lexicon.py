@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from textsift.models.continued.probe import Probe
 from textsift.models.encoder.encoder import Packed
-from textsift.models.labels.probe import Probe
 from textsift.models.lexicon import Bags, NgramModel
 from textsift.models.text.ngrams import BITS, FIRST_HAN, HAN_COUNT, Ints, count_ngrams
 

@@ -18,7 +18,7 @@ from textsift.models.encoder.encoder import Encoder
 from textsift.models.encoder.pretrained import DEFAULT_LAYERS, DEFAULT_NAME
 from textsift.models.kinds import KINDS
 from textsift.models.manifest import PolicyEntry
-from textsift.models.model import Model, Options, Prediction
+from textsift.models.model import Model, Options, Prediction, model_class
 from textsift.train import calibration
 from textsift.train.anchors import anchors_for
 from textsift.train.continuation import parent as inheritance
@@ -61,7 +61,7 @@ class TrainingConfig:
     start_from: str | None = None  # a bundle to go on from
 
     def model_options(self) -> Options:
-        options_type, recipe = KINDS[self.kind].model_class().options_type, RECIPES[self.kind]
+        options_type, recipe = model_class(self.kind).options_type, RECIPES[self.kind]
         try:
             options = options_type.model_validate({**(recipe.paper_options if self.paper else {}), **self.options})
         except ValidationError as error:
@@ -150,7 +150,7 @@ def train_on(
     featurizer = Featurizer(encoder, config.cache)
     texts = prepared(examples)
     options = recipe.settle(options, texts, examples)
-    cut, pooled = options.cut, not KINDS[config.kind].model_class().reads_tokens
+    cut, pooled = options.cut, not model_class(config.kind).reads_tokens
     dataset = Dataset(examples, featurizer.read(texts, cut, pooled), names, device)
     torch.manual_seed(config.seed)
     model = recipe.build(options, dataset)

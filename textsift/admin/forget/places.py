@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from textsift.admin.dead_letters import Letter
 from textsift.admin.feedback import FeedbackAdmin
-from textsift.admin.forget.letters import ForgottenLetters
 from textsift.admin.forget.stored import entries_of, orphans_of
 from textsift.admin.forget.subject import Subject
+from textsift.admin.forgotten_letters import ForgottenLetters
 from textsift.config.settings import Settings
 from textsift.errors import TextsiftError
 from textsift.kafka import Cluster, Consumer

@@ -10,7 +10,7 @@ from textsift.messages.feedback import NAMES, names_in
 from textsift.messages.json_text import from_json, too_deep
 from textsift.messages.markup import read_html
 from textsift.messages.paths import values_at
-from textsift.models.corrections.marks import folded, marks_of
+from textsift.models.labelled.marks import folded, marks_of
 
 _NO_TEXTS = ("id", "model", "label", "labels", "unknown", "links", *NAMES)  # in feedback
 _DISTINCT = 12  # characters; a shorter text would be found by chance inside a record that cannot be read

@@ -12,7 +12,7 @@ from textsift.daemon.learning.session import Session
 from textsift.messages.records import Offsets
 from textsift.models.batch import Floats
 from textsift.models.bundle import Bundle
-from textsift.models.kinds import KINDS
+from textsift.models.online import learner_class
 from textsift.state.archive import Archive, Entry
 from textsift.state.snapshots import GOOD, Progress, Snapshot
 
@@ -35,7 +35,7 @@ class NetworkSession(Session):
         clock: Callable[[], float] = time.time,
     ) -> None:
         super().__init__(name, base, settings, archive, stored, start, clock)
-        untaught = KINDS[base.model.kind].learner_class()(base.model, settings.memory, settings.max_units)
+        untaught = learner_class(base.model.kind)(base.model, settings.memory, settings.max_units)
         self.progress.guard_base = untaught.guard_score()
         self.progress.saved = [state for state in self.progress.saved if state.updates in self._saved.states]
         self._written_good = Snapshot.from_bytes(stored[GOOD]) if GOOD in stored else None

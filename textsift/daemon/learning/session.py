@@ -20,7 +20,8 @@ from textsift.messages.records import Offsets
 from textsift.models.batch import Floats
 from textsift.models.bundle import Bundle
 from textsift.models.kinds import KINDS
-from textsift.models.online import index_of
+from textsift.models.labelled.judgement import index_of
+from textsift.models.online import learner_class
 from textsift.state.archive import SKIPPED, UNDONE, Archive, Entry, Position
 from textsift.state.learning_models import checked_labels
 from textsift.state.snapshots import CHECKPOINT, PROGRESS, Progress, Skip, Snapshot, serving_slot
@@ -53,7 +54,7 @@ class Session(ABC):
         self.name, self.base, self._settings, self._archive, self._clock = name, base.version, settings, archive, clock
         self._kind, self._serving = KINDS[base.model.kind], serving_slot(base.model.kind)
         most_units = settings.max_corrections if self._kind.takes_corrections else settings.max_units
-        self.online = self._kind.learner_class()(base.model, settings.memory, most_units)
+        self.online = learner_class(base.model.kind)(base.model, settings.memory, most_units)
         self.progress = start
         self.replaying = False  # it has gone back, and `changes` must not be stored until it has caught up
         self.events: Counter[str] = Counter()  # since the caller last cleared it

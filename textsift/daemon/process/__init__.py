@@ -1,1 +1,1 @@
-"""The worker as a process: signals, reloads, and a supervisor for several on one host."""
+"""The worker as a process: signals, and a supervisor for several on one host."""

@@ -66,7 +66,7 @@ def _work(
 ) -> None:
     limit_threads()  # before these imports load NumPy
 
-    from textsift.daemon.process.reloads import Reloads
+    from textsift.daemon.reloads import Reloads
     from textsift.daemon.service import serve
 
     format_logs(settings.log.format)

@@ -17,8 +17,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from textsift.models.corrections.anchors import Anchors
 from textsift.models.corrections.units import Units
+from textsift.models.labelled.anchors import Anchors
 from textsift.models.online import Arrays
 
 # A snapshot's weights fit these numbers, so none may change without a new format.

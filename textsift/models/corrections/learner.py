@@ -8,16 +8,17 @@ import torch
 
 from textsift.models.batch import Batch, Floats
 from textsift.models.corrections import sketch
-from textsift.models.corrections.anchors import quantised
 from textsift.models.corrections.guard import Guard
 from textsift.models.corrections.layer import SETTLED
-from textsift.models.corrections.marks import Marks
 from textsift.models.corrections.model import CorrectedModel, frozen_part, logits_of, signs
 from textsift.models.corrections.regression import AnchorKernel, Regression
-from textsift.models.corrections.rulings import Rulings, Standing
 from textsift.models.corrections.units import ALL, UNKNOWN_PIECE, Units
+from textsift.models.labelled.anchors import quantised
+from textsift.models.labelled.judgement import Judgement, index_of
+from textsift.models.labelled.marks import Marks
+from textsift.models.labelled.rulings import Rulings, Standing
 from textsift.models.model import Model, Prediction
-from textsift.models.online import Arrays, Judgement, index_of
+from textsift.models.online import Arrays
 
 MOST_CORRECTIONS = 2000
 _CPU = torch.device("cpu")

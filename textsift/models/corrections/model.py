@@ -10,12 +10,13 @@ from torch import Tensor
 from textsift.models.batch import Batch, Floats
 from textsift.models.corrections import sketch
 from textsift.models.corrections.layer import LEAST_SCORE, SETTLED, Layer, Shifts
-from textsift.models.corrections.marks import Marks
-from textsift.models.corrections.rulings import Rulings, Standing
 from textsift.models.corrections.units import UNKNOWN_PIECE
 from textsift.models.encoder.encoder import Encoder
+from textsift.models.labelled.judgement import Judgement, index_of
+from textsift.models.labelled.marks import Marks
+from textsift.models.labelled.rulings import Rulings, Standing
 from textsift.models.model import Flags, Model, Prediction
-from textsift.models.online import Arrays, Judgement, index_of
+from textsift.models.online import Arrays
 from textsift.models.results import Correction, Likeness, is_grave
 
 _VISIBLE = 5e-5  # a result rounds its scores, and a smaller change would not show

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from textsift.models.corrections.anchors import Anchors
 from textsift.models.corrections.layer import CERTAIN, SETTLED, Points, kernel
 from textsift.models.corrections.units import Units
+from textsift.models.labelled.anchors import Anchors
 
 _NOISE = 0.1
 _CPU = torch.device("cpu")

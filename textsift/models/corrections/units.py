@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from textsift.models.corrections import sketch
-from textsift.models.corrections.anchors import Anchors
+from textsift.models.labelled.anchors import Anchors
 from textsift.models.online import Arrays
 
 ALL = "all_"  # in a checkpoint, before the names of the arrays of all the units, served or not

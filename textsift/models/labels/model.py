@@ -12,6 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from textsift.models.batch import Batch, Floats
+from textsift.models.continued.probe import Probe
+from textsift.models.continued.specialist import UNKNOWN_LOGIT, Specialists
 from textsift.models.device import upload
 from textsift.models.encoder.encoder import Encoder, Packed, ranges
 from textsift.models.encoder.network import padding, places_of
@@ -30,13 +32,11 @@ from textsift.models.labels.passages import (
     joined,
     touching,
 )
-from textsift.models.labels.probe import Probe
 from textsift.models.labels.readers import GruReader, StateReader, TransformerReader
 from textsift.models.labels.search import Found
 from textsift.models.labels.searcher import Searcher
 from textsift.models.lexicon import NgramModel
 from textsift.models.model import Flags, Prediction
-from textsift.models.specialist import UNKNOWN_LOGIT, Specialists
 from textsift.models.text.ngrams import NgramCounter
 from textsift.models.text.normalise import Span
 from textsift.models.text.words import word_spans

@@ -4,12 +4,12 @@ from typing import Literal
 
 from pydantic import Field
 
+from textsift.models.continued.probe import ProbeOptions
+from textsift.models.continued.specialist import SpecialistsOption
 from textsift.models.labels.attention import Placement
 from textsift.models.labels.passages import MOST_TOKENS
-from textsift.models.labels.probe import ProbeOptions
 from textsift.models.labels.search import NEGLIGIBLE
 from textsift.models.model import Options
-from textsift.models.specialist import SpecialistsOption
 
 
 class LabelsOptions(Options):

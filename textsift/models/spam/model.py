@@ -17,11 +17,11 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from textsift.models.batch import Batch, Floats, spread
+from textsift.models.continued.specialist import Specialist, Specialists, SpecialistsOption
 from textsift.models.device import upload
 from textsift.models.encoder.encoder import Encoder, Packed
 from textsift.models.lexicon import Bags, NgramModel
 from textsift.models.model import Flags, Options
-from textsift.models.specialist import Specialist, Specialists, SpecialistsOption
 from textsift.models.text.ngrams import BITS
 from textsift.models.text.normalise import Span
 from textsift.models.text.pieces import chunks, lines, sentences

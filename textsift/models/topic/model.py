@@ -13,10 +13,10 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from textsift.models.batch import Batch, Floats, spread
+from textsift.models.continued.specialist import Specialists, SpecialistsOption
 from textsift.models.device import upload
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.model import Model, Options
-from textsift.models.specialist import Specialists, SpecialistsOption
 from textsift.models.topic.network import Network
 from textsift.models.topic.novelty import Novelty
 from textsift.models.topic.ran import Hyperparameters, Ran

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from textsift.models.batch import Batch, Floats
-from textsift.models.online import Arrays, Judgement, index_of
+from textsift.models.labelled.judgement import Judgement, index_of
+from textsift.models.online import Arrays
 from textsift.models.topic.model import TopicModel
 from textsift.models.topic.network import Network
 from textsift.models.topic.ran import Ran

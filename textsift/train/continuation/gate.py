@@ -8,8 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
 from textsift.models.batch import Batch
-from textsift.models.corrections.anchors import Anchors, quantised
-from textsift.models.specialist import Gate, similarity
+from textsift.models.continued.specialist import Gate, similarity
+from textsift.models.labelled.anchors import Anchors, quantised
 from textsift.train.continuation.ridge import kernel_ridge
 from textsift.train.featurizer import slices
 

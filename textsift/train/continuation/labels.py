@@ -5,9 +5,9 @@ from torch import Tensor
 
 from textsift.data.examples import truth_of
 from textsift.models.batch import Batch
+from textsift.models.continued.specialist import UNKNOWN_LOGIT
 from textsift.models.labels.model import LabelsModel
 from textsift.models.labels.options import LabelsOptions
-from textsift.models.specialist import UNKNOWN_LOGIT
 from textsift.train.calibration import thresholds_for_f1
 from textsift.train.continuation.specialist import calibrated_logits, fit_specialist
 from textsift.train.continuation.steps import Continuation, copy_into_corner

@@ -15,9 +15,9 @@ from torch import Tensor
 
 from textsift.data.examples import truth_of
 from textsift.models.batch import Batch
-from textsift.models.corrections.anchors import Anchors
+from textsift.models.continued.specialist import Specialist, SpecialistOptions, rivals
+from textsift.models.labelled.anchors import Anchors
 from textsift.models.model import Model
-from textsift.models.specialist import Specialist, SpecialistOptions, rivals
 from textsift.train.calibration import minimise
 from textsift.train.continuation.gate import fit_gate
 from textsift.train.continuation.ridge import regress

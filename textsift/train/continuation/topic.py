@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 
 from textsift.models.batch import Batch, Floats
-from textsift.models.corrections.anchors import Anchors, quantised
-from textsift.models.specialist import UNKNOWN_LOGIT, Specialist, gated_features
+from textsift.models.continued.specialist import UNKNOWN_LOGIT, Specialist, gated_features
+from textsift.models.labelled.anchors import Anchors, quantised
 from textsift.models.text.ngrams import Ints
 from textsift.models.topic.kalman import OutputFilter
 from textsift.models.topic.model import TopicModel, TopicOptions

@@ -15,10 +15,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
 from textsift.models.batch import Batch, Floats
+from textsift.models.continued.probe import Probe, ProbeOptions
 from textsift.models.corrections import sketch
 from textsift.models.device import upload
 from textsift.models.encoder.encoder import Encoder, Packed
-from textsift.models.labels.probe import Probe, ProbeOptions
 from textsift.models.lexicon import Bags
 from textsift.models.model import Flags
 from textsift.models.text.ngrams import NgramCounter

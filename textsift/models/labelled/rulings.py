@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from textsift.models.corrections.marks import Marks
-from textsift.models.online import Arrays, Judgement
+from textsift.models.labelled.judgement import Judgement
+from textsift.models.labelled.marks import Marks
 
 _ARRAY = "rulings"
 
@@ -24,7 +24,7 @@ class Standing(NamedTuple):
 class Rulings:
     """The last judgement of each post, by its fingerprint.
 
-    >>> from textsift.models.corrections.marks import marks_of
+    >>> from textsift.models.labelled.marks import marks_of
     >>> rulings = Rulings([Judgement(("ham",), marks=(marks_of("Track it at post.example"),))])
     >>> [rulings.standing(marks_of(f"Pay at {host}")).unvouched for host in ("post.example", "p0st.example")]
     [False, True]
@@ -41,7 +41,7 @@ class Rulings:
         ruling = marks.fingerprint if marks.fingerprint in self.by_post else None
         return Standing(ruling, bool(marks.contacts), not marks.contacts <= self._vouched, marks.worded)
 
-    def arrays(self) -> Arrays:
+    def arrays(self) -> dict[str, np.ndarray]:
         rows = [
             [each.labels, each.unknown, each.id, each.piece, [[m.fingerprint, sorted(m.contacts)] for m in marks]]
             for each in self.judgements

@@ -1,0 +1,1 @@
+"""What `train --start-from` sets on top of a parent model."""
