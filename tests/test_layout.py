@@ -7,32 +7,6 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "textsift"
-EVERYWHERE = {"errors", "cores", "terminal"}
-BELOW = {
-    "cli": set("api admin daemon evaluation serving state train data kafka decision messages models config".split()),
-    "evaluation": {"api", "judge", "train", "data", "decision", "messages", "models", "config"},
-    "admin": {"daemon", "judge", "serving", "state", "kafka", "decision", "messages", "models", "config"},
-    "api": {"judge", "serving", "decision", "messages", "models", "config"},
-    "daemon": {"judge", "serving", "state", "kafka", "decision", "messages", "models", "config"},
-    "judge": {"serving", "decision", "messages", "models", "config"},
-    "serving": {"decision", "messages", "models", "config"},
-    "state": {"kafka", "messages", "models", "config"},
-    "train": {"data", "messages", "models"},
-    "data": {"messages"},
-    "kafka": {"messages", "config"},
-    "context": {"decision", "messages", "models", "config"},
-    "decision": {"messages", "models", "config"},
-    "messages": {"models", "config"},
-    "models": set(),
-    "config": set(),
-}
-DAEMON_BELOW = {
-    "monitoring": set(),
-    "pipeline": {"monitoring"},
-    "learning": {"monitoring"},
-    "web": {"monitoring"},
-    "process": {"monitoring", "service", "topics", "web"},
-}
 
 
 def imports(*paths):
@@ -41,22 +15,6 @@ def imports(*paths):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             yield from ([*node.module.split("."), alias.name] for alias in node.names)
-
-
-def folders(parent):
-    return {path.parent.name for path in parent.glob("*/__init__.py")}
-
-
-@pytest.mark.parametrize("layer", sorted(folders(PACKAGE) | {"api"}))
-def test_imports_point_down(layer):
-    files = [*PACKAGE.glob(f"{layer}/**/*.py"), *PACKAGE.glob(f"{layer}.py")]
-    assert {name[1] for name in imports(*files) if name[0] == "textsift"} <= BELOW[layer] | EVERYWHERE | {layer}
-
-
-@pytest.mark.parametrize("part", sorted(folders(PACKAGE / "daemon")))
-def test_the_daemons_parts_do_not_reach_into_each_other(part):
-    used = {name[2] for name in imports(*PACKAGE.glob(f"daemon/{part}/*.py")) if name[:2] == ["textsift", "daemon"]}
-    assert used <= DAEMON_BELOW[part] | {part}
 
 
 @pytest.mark.parametrize(("library", "place"), [("kafka", "kafka/"), ("prometheus_client", "daemon/")])
