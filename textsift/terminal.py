@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import NoReturn
@@ -105,3 +106,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], stder
     console = Console(stderr=stderr)
     console.width = console.width if console.is_terminal else 132
     console.print(table)
+
+
+def local_time(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
