@@ -18,7 +18,7 @@ from textsift.state.snapshots import Progress
 
 
 class Classroom:
-    """`stored` has the slots that the session has written, and `now` is its clock."""
+    """`stored` has the keys that the session has written, and `now` is its clock."""
 
     session: Session
 
@@ -54,4 +54,4 @@ class Classroom:
                 session.learn(entry, self._features[entry.position])
             session.caught_up()
             session.pass_to({0: self._next})
-        self.stored = {slot: value for slot, value in (self.stored | session.changes()).items() if value}
+        self.stored = {key: value for key, value in (self.stored | session.changes()).items() if value}

@@ -30,8 +30,8 @@ from textsift.models.labelled.marks import marks_of
 from textsift.models.manifest import PolicyEntry, manifests_of
 from textsift.serving.loading import ModelSet
 from textsift.serving.registry import ModelRegistry
+from textsift.state.chunks import Assembly
 from textsift.state.learning_models import checked_feedback, learning_models
-from textsift.state.pieces import Assembly
 from textsift.state.snapshots import CORRECTIONS, SERVING, Snapshot
 from textsift.train import training
 
@@ -119,7 +119,7 @@ def test_a_cleared_post_is_no_cover_for_a_worse_one(spam):
     texts = [SCAM, SCAM.replace("puppy", "parrot"), SCAM.replace("puppy", "parrot"), COPIES[2], f"@sam {SCAM}"]
     features, marks = Engine({"spam": spam}).features("spam", texts), list(map(marks_of, texts))
     features[:, -2:] = [[0.4, 0.6], [0.3, 0.7], [0.01, 0.99], [0.4, 0.6], [0.01, 0.99]]  # from the frozen model
-    learner.learn(features[0], Judgement(("ham",), piece=1, marks=(marks[0],)))
+    learner.learn(features[0], Judgement(("ham",), entry_key=1, marks=(marks[0],)))
     learner.settle(Guard({"spam": 0.5}, None))
     assert learner.predict(features, marks).scores[:, 1] == pytest.approx([0, 0, 0.99, 0.6, 0], abs=0.1)
 
@@ -223,13 +223,13 @@ def test_undoing_a_second_thought_brings_back_the_first(spam):
     assert model.publish().actions([SCAM, COPIES[2]]) == ["block", "review"]
 
 
-def test_no_slot_keeps_a_trace_of_what_was_forgotten(spam):
+def test_no_state_keeps_a_trace_of_what_was_forgotten(spam):
     model, never = Moderated(spam).send(ABOUT_PETS[:3], "spam").send([SCAM], "spam"), Moderated(spam)
     model.archive.forget(model.archive.entries[0, 3])
     model.session.forget([])
     model.publish(), never.send(ABOUT_PETS[:3], "spam")
-    for slot in model.stored.keys() - {"progress"}:
-        ours, theirs = (Snapshot.from_bytes(each.stored[slot]).arrays for each in (model, never))
+    for key in model.stored.keys() - {"progress"}:
+        ours, theirs = (Snapshot.from_bytes(each.stored[key]).arrays for each in (model, never))
         np.testing.assert_equal(ours, theirs)
 
 
@@ -279,9 +279,9 @@ def test_stored_corrections_give_the_verdicts_that_they_gave():
     stored = json.loads((FIXTURES / "bundles-3/verdicts.json").read_text(encoding="utf-8"))
     texts = [row["text"] for row in stored]
     classifier = Classifier({"labels": FIXTURES / "bundles-3/labels"}, encoder=FIXTURES / "bundles-1/encoder")
-    assembly, files = Assembly("g", lambda slot: True), sorted((FIXTURES / "snapshots-corrections").iterdir())
+    assembly, files = Assembly("g", lambda key: True), sorted((FIXTURES / "snapshots-corrections").iterdir())
     assembly.add(Record(Partition("s", 0), 0, f.name.replace("~", "/").encode(), f.read_bytes()) for f in files)
-    model = Moderated(released("bundles-3/labels"), {slot.name: content for slot, content in assembly.whole.items()})
+    model = Moderated(released("bundles-3/labels"), {key.name: content for key, content in assembly.whole.items()})
     for row, verdict, result in zip(stored, classifier.classify(texts), model.results(texts), strict=True):
         for found, expected in ((verdict["results"]["labels"], row["bundle"]), (result, row["snapshot"])):
             if "https" in row["text"]:  # no cleared post is known to have had its host, so now nothing is lowered

@@ -16,7 +16,7 @@ from tests.learning.test_moderating import QUICK, command, listed, verdicts
 from textsift.admin.feedback import FeedbackAdmin
 from textsift.config.settings import KafkaSettings
 from textsift.kafka import Cluster, Consumer
-from textsift.state.pieces import in_pieces
+from textsift.state.chunks import in_chunks
 from textsift.train.training import TrainingConfig, train
 
 pytestmark = pytest.mark.usefixtures("apache_kafka")
@@ -149,7 +149,7 @@ def upgraded(site, trimmed=0):
     for path in sorted((folder / "state").iterdir()):
         value = path.read_bytes()
         if "progress" in path.name:
-            (value,) = in_pieces(json.dumps(json.loads(value.partition(b"\n")[2]) | {"topic_id": topic_id}).encode())
+            (value,) = in_chunks(json.dumps(json.loads(value.partition(b"\n")[2]) | {"topic_id": topic_id}).encode())
         broker.send(site.state, [{"key": site.group + path.name[1:].replace("~", "/"), "value": value}])
     records = [json.loads(line) for line in (folder / "feedback.jsonl").read_text().splitlines()]
     broker.send(
@@ -188,8 +188,8 @@ def test_what_the_last_release_stored_takes_effect_and_can_be_forgotten(site):
         "block",
         ["ham"],
     )
-    slots = {message.key(): message.value() for message in site.broker.read(site.state)}
-    assert not any(b'"s1", ' in value or b"pups.example" in value for value in slots.values() if value)
+    keys = {message.key(): message.value() for message in site.broker.read(site.state)}
+    assert not any(b'"s1", ' in value or b"pups.example" in value for value in keys.values() if value)
 
 
 def test_a_stored_correction_whose_feedback_is_gone_holds_and_can_be_forgotten(site):

@@ -18,8 +18,8 @@ from textsift.messages.feedback import Feedback, decode_feedback
 from textsift.messages.records import Partition, Record
 from textsift.models.bundle import BundleLoader
 from textsift.models.engine import Engine
-from textsift.state import pieces
-from textsift.state.pieces import Assembly, Slot, in_pieces, keyed
+from textsift.state import chunks
+from textsift.state.chunks import Assembly, StateKey, in_chunks, keyed
 from textsift.state.snapshots import SERVING, Snapshot
 from textsift.train.training import TrainingConfig, train
 
@@ -121,7 +121,7 @@ def test_with_the_guard_off_a_rollback_restores_the_earlier_scores(base):
         assert school.write().version == f"{base.version}.{version}"
         np.testing.assert_array_equal(school.outputs(GOOD), expected)
     assert [str(skip) for skip in school.session.progress.skipped] == ["partition 0 offsets 0 to 599"]
-    assert not any(slot.startswith("saved") for slot in school.stored)
+    assert not any(key.startswith("saved") for key in school.stored)
 
 
 def test_the_guard_sees_the_result_of_a_replay_of_any_length(base):
@@ -156,7 +156,7 @@ def test_a_rollback_reaches_a_state_that_was_not_saved_or_else_changes_nothing(b
     assert school.session.progress.commands == {"lost": False, "lost too": False, "kept": True}
 
 
-def test_no_slot_keeps_a_trace_of_what_was_forgotten(base):
+def test_no_state_keeps_a_trace_of_what_was_forgotten(base):
     school = School(base)
     for rows in (GOOD[:5], ABOUT_PETS[:1], GOOD[5:7], GOOD[7:9]):
         school.teach(rows)
@@ -170,7 +170,7 @@ def test_saved_states_are_few_and_reach_far_back(base):
     for row in GOOD[:100]:
         school.teach([row])
     saved = [state.updates for state in school.session.progress.saved]
-    assert len(saved) == MOST_SAVED == sum(slot.startswith("saved") for slot in school.stored)
+    assert len(saved) == MOST_SAVED == sum(key.startswith("saved") for key in school.stored)
     assert saved[-1] == 99 and saved[0] < 70
 
 
@@ -192,19 +192,19 @@ def test_bad_feedback_has_its_reason(feedback, reason):
 
 
 def records_of(content, group="a/b"):
-    messages = [keyed("s", group, Slot("m", "d", "x"), i, piece) for i, piece in enumerate(in_pieces(content))]
+    messages = [keyed("s", group, StateKey("m", "d", "x"), i, chunk) for i, chunk in enumerate(in_chunks(content))]
     return [Record(Partition("s", 0), 0, message.key, message.value) for message in messages]
 
 
 def test_only_a_whole_snapshot_that_matches_its_digest_counts(monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 4)
-    assembly, slot = Assembly("a/b", lambda slot: True), Slot("m", "d", "x")
-    assert assembly.add(records_of(b"the first one")[::-1]) == {slot}
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 4)
+    assembly, key = Assembly("a/b", lambda key: True), StateKey("m", "d", "x")
+    assert assembly.add(records_of(b"the first one")[::-1]) == {key}
     *damaged, last = records_of(b"a damaged one")
     damaged.append(Record(last.partition, 0, last.key, last.value + b"!"))
     for records in (records_of(b"half written")[:2], records_of(b"other group", "b"), damaged):
-        assert not assembly.add(records) and assembly.whole == {slot: b"the first one"}
-    assert assembly.add(records_of(b"short")) and assembly.whole == {slot: b"short"}
+        assert not assembly.add(records) and assembly.whole == {key: b"the first one"}
+    assert assembly.add(records_of(b"short")) and assembly.whole == {key: b"short"}
     with pytest.raises(TextsiftError, match="format 2; upgrade"):
         assembly.add([Record(last.partition, 0, last.key, b'{"format": 2}\n')])
 
@@ -212,12 +212,12 @@ def test_only_a_whole_snapshot_that_matches_its_digest_counts(monkeypatch):
 def test_snapshots_of_format_1_open_whole():
     """Never rebuild this fixture: it stands for what users have in their state topics."""
     base = BundleLoader(torch.device("cpu"), str(FIXTURES / "bundles-1/encoder")).open(FIXTURES / "bundles-1/topic")
-    assembly = Assembly("g", lambda slot: True)
+    assembly = Assembly("g", lambda key: True)
     files = sorted((FIXTURES / "snapshots-1").iterdir())
     assembly.add(
         Record(Partition("s", 0), 0, path.name.replace("~", "/").encode(), path.read_bytes()) for path in files
     )
-    stored = {slot.name: content for slot, content in assembly.whole.items() if slot[:2] == ("topic", base.version)}
+    stored = {key.name: content for key, content in assembly.whole.items() if key[:2] == ("topic", base.version)}
     school = School(base, stored)
     progress = school.session.progress
     assert (progress.epoch, progress.updates, progress.offsets) == (1, 40, {0: 50})
@@ -230,8 +230,8 @@ def test_snapshots_of_format_1_open_whole():
 
 
 def test_a_shorter_content_deletes_the_keys_that_it_does_not_need(monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 4)
-    assembly, slot = Assembly("a/b", lambda slot: True), Slot("m", "d", "x")
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 4)
+    assembly, key = Assembly("a/b", lambda key: True), StateKey("m", "d", "x")
     assembly.add(long := records_of(b"a long content"))
-    assert not assembly.add(Record(r.partition, 0, r.key, None) for r in long[1:]) and slot in assembly.whole
-    assert assembly.add(records_of(b"new")) and (assembly.whole, assembly.sizes) == ({slot: b"new"}, {slot: 1})
+    assert not assembly.add(Record(r.partition, 0, r.key, None) for r in long[1:]) and key in assembly.whole
+    assert assembly.add(records_of(b"new")) and (assembly.whole, assembly.sizes) == ({key: b"new"}, {key: 1})

@@ -9,7 +9,7 @@ from textsift.daemon.topics import state_plan
 from textsift.errors import TextsiftError
 from textsift.kafka import Cluster, Consumer, Producer
 from textsift.messages.records import Partition
-from textsift.state.pieces import Slot, in_pieces, keyed
+from textsift.state.chunks import StateKey, in_chunks, keyed
 from textsift.state.reading import read_state
 
 log = logging.getLogger(__name__)
@@ -27,14 +27,14 @@ class Bookmark:
     """The reader's group holds the offsets too, for a user who has no right to the state topic."""
 
     def __init__(self, cluster: Cluster, consumer: Consumer, name: str) -> None:
-        self._cluster, self._consumer, self._slot = cluster, consumer, Slot("", "", name)
+        self._cluster, self._consumer, self._key = cluster, consumer, StateKey("", "", name)
         kafka = cluster.settings
         self._allowed = _RIGHTS.issubset(cluster.rights([kafka.state]).get(kafka.state, _RIGHTS))
         self._has_topic = self._allowed and kafka.state in cluster.topics()
         partitions = consumer.partitions(kafka.dead_letters)
         self._topic_id = consumer.topic_id(kafka.dead_letters)
-        whole = read_state(cluster, self._slot.__eq__).whole if self._has_topic else {}
-        stored = _Stored.model_validate_json(whole.get(self._slot, b"{}"))
+        whole = read_state(cluster, self._key.__eq__).whole if self._has_topic else {}
+        stored = _Stored.model_validate_json(whole.get(self._key, b"{}"))
         kept, committed = stored.offsets if stored.topic_id == self._topic_id else {}, consumer.committed(partitions)
         self.offsets = {p: max(kept.get(p.partition, 0), committed.get(p, 0)) for p in partitions}
 
@@ -55,5 +55,5 @@ class Bookmark:
         if self._has_topic:
             kafka = self._cluster.settings
             stored = _Stored(topic_id=self._topic_id, offsets={p.partition: end for p, end in self.offsets.items()})
-            pieces = enumerate(in_pieces(stored.model_dump_json().encode()))
-            producer.write([keyed(kafka.state, kafka.group, self._slot, *piece) for piece in pieces], patience=60)
+            chunks = enumerate(in_chunks(stored.model_dump_json().encode()))
+            producer.write([keyed(kafka.state, kafka.group, self._key, *chunk) for chunk in chunks], patience=60)

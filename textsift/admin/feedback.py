@@ -17,9 +17,9 @@ from textsift.messages.feedback import COMMAND_HEADER, Command, Forget, ModelCom
 from textsift.messages.json_text import to_json
 from textsift.messages.records import Offsets, Outgoing, Partition, Record
 from textsift.state.archive import FORGOTTEN, REFUSED, REPEATED, UNDONE, Position, is_archived
-from textsift.state.pieces import Assembly, Slot
+from textsift.state.chunks import Assembly, StateKey
 from textsift.state.reading import read_state
-from textsift.state.snapshots import CHECKPOINT, PROGRESS, Snapshot, serving_slot
+from textsift.state.snapshots import CHECKPOINT, PROGRESS, Snapshot, serving_key
 
 _GONE = (REFUSED, UNDONE, FORGOTTEN)
 _SEND_BATCH = 1000
@@ -112,7 +112,7 @@ class FeedbackAdmin:
 
     def _wait(self, done: Callable[[LearningState], bool], seconds: float) -> LearningState:
         """Follows the state topic until it is as wanted, or the time is up. Returns the last state either way."""
-        assembly = Assembly(self._kafka.group, lambda slot: slot.name == PROGRESS or is_archived(slot))
+        assembly = Assembly(self._kafka.group, lambda key: key.name == PROGRESS or is_archived(key))
         deadline = time.monotonic() + seconds
         with closing(Consumer(self._cluster)) as consumer:
             for records in read_to_end(consumer, self._kafka.state):
@@ -216,7 +216,7 @@ class FeedbackAdmin:
     def forget(
         self, places: Sequence[Position], corrections: Mapping[str, list[str | float]], seconds: float
     ) -> LearningState:
-        """Has the learner erase those entries and corrections, and waits until no slot holds them."""
+        """Has the learner erase those entries and corrections, and waits until no key holds them."""
         id = uuid.uuid4().hex
         self._send_command("forget", Forget(id=id, group=self._kafka.group, places=places, corrections=corrections))
         if id not in self._wait(lambda state: id in state.group.commands, seconds).group.commands:
@@ -227,11 +227,11 @@ class FeedbackAdmin:
 
     def learned(self, status: LearningStatus, base: str) -> Snapshot:
         """The newest whole state."""
-        slots = [Slot(status.model, base, name) for name in (serving_slot(status.progress.kind), CHECKPOINT)]
+        keys = [StateKey(status.model, base, name) for name in (serving_key(status.progress.kind), CHECKPOINT)]
         while True:
-            whole = read_state(self._cluster, lambda slot: slot in slots).whole
-            if len(whole) < len(slots):
+            whole = read_state(self._cluster, lambda key: key in keys).whole
+            if len(whole) < len(keys):
                 raise UsageError(f"{status.model} has learned nothing on the bundle {base}; give the workers' --config")
-            serving, checkpoint = (Snapshot.from_bytes(whole[slot]) for slot in slots)
+            serving, checkpoint = (Snapshot.from_bytes(whole[key]) for key in keys)
             if serving.version == checkpoint.version:  # or the read ended inside a newer snapshot
                 return serving.model_copy(update={"arrays": serving.arrays | checkpoint.arrays})

@@ -9,7 +9,7 @@ from textsift.config.settings import RetentionSettings
 from textsift.daemon.topics import state_plan
 from textsift.kafka import Cluster, Consumer, Producer
 from textsift.messages.records import Partition, Record
-from textsift.state.pieces import Slot, in_pieces, keyed
+from textsift.state.chunks import StateKey, in_chunks, keyed
 from textsift.state.reading import read_state
 
 _PREFIX = "forgotten-letter."
@@ -20,7 +20,7 @@ class _Stored(BaseModel):
 
 
 class ForgottenLetters:
-    """Each has a slot of its own, so that two runs at once lose nothing."""
+    """Each has a key of its own, so that two runs at once lose nothing."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, kafka = cluster, cluster.settings
@@ -30,17 +30,17 @@ class ForgottenLetters:
         readable = (
             "READ" in cluster.rights([kafka.state]).get(kafka.state, ["READ"]) and kafka.state in cluster.topics()
         )
-        self._stored = read_state(cluster, lambda slot: slot.name.startswith(_PREFIX)).whole if readable else {}
+        self._stored = read_state(cluster, lambda key: key.name.startswith(_PREFIX)).whole if readable else {}
 
     def __contains__(self, record: Record) -> bool:
-        return self._stored.get(_slot(record.partition, record.offset)) == self._note
+        return self._stored.get(_key(record.partition, record.offset)) == self._note
 
     def add(self, letters: Iterable[tuple[Partition, int]]) -> None:
-        kafka, (value,) = self._cluster.settings, in_pieces(self._note)
+        kafka, (value,) = self._cluster.settings, in_chunks(self._note)
         self._cluster.ensure_topics({kafka.state: state_plan(RetentionSettings())})
         with closing(Producer(self._cluster)) as producer:
-            producer.write([keyed(kafka.state, kafka.group, _slot(*at), 0, value) for at in letters], patience=60)
+            producer.write([keyed(kafka.state, kafka.group, _key(*at), 0, value) for at in letters], patience=60)
 
 
-def _slot(partition: Partition, offset: int) -> Slot:
-    return Slot("", "", f"{_PREFIX}{partition.partition}.{offset}")
+def _key(partition: Partition, offset: int) -> StateKey:
+    return StateKey("", "", f"{_PREFIX}{partition.partition}.{offset}")

@@ -6,8 +6,8 @@ from functools import cached_property
 
 from textsift.models.kinds import KINDS, ModelKind
 from textsift.state.archive import CURSOR, Archive, Cursor, Position
+from textsift.state.chunks import Assembly, StateKey
 from textsift.state.learning_models import implied_model
-from textsift.state.pieces import Assembly, Slot
 from textsift.state.snapshots import GROUP_PROGRESS, PROGRESS, Progress, version_of
 
 
@@ -44,17 +44,15 @@ class LearningState:
 
     group: Progress
     statuses: Mapping[str, LearningStatus]
-    stored: Mapping[Slot, bytes] = field(default_factory=dict)
+    stored: Mapping[StateKey, bytes] = field(default_factory=dict)
 
     @classmethod
     def of(cls, state: Assembly) -> "LearningState":
-        """`state` holds the `PROGRESS` slots and the archive's."""
-        slots = [
-            slot for slot in state.sizes if slot.name == PROGRESS and slot in state.whole and slot != GROUP_PROGRESS
-        ]
+        """`state` holds the `PROGRESS` keys and the archive's."""
+        keys = [key for key in state.sizes if key.name == PROGRESS and key in state.whole and key != GROUP_PROGRESS]
         return cls(
             Progress.model_validate_json(state.whole.get(GROUP_PROGRESS, b"{}")),
-            {s.model: LearningStatus(s.model, s.base, Progress.model_validate_json(state.whole[s])) for s in slots},
+            {s.model: LearningStatus(s.model, s.base, Progress.model_validate_json(state.whole[s])) for s in keys},
             dict(state.whole),
         )
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from textsift.data.advice import options_for
+from textsift.data.ambiguous_labels import NUMBER, are_vectors, gaps_among, refuse_joined_labels, warn_of_odd_labels
 from textsift.data.examples import Example
 from textsift.data.files import read_rows
 from textsift.data.label_cells import Cell, cell_of_flags, label_key, read_cell, says_no, whole
-from textsift.data.label_doubts import NUMBER, are_vectors, gaps_among, refuse_joined_labels, warn_of_odd_labels
 from textsift.data.layout import Layout, key_of
 from textsift.data.rows import Row, as_spelt, loose_fields_at
 from textsift.errors import UsageError

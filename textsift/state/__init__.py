@@ -1,1 +1,1 @@
-"""The state topic: its keys, its pieces, and what they hold. The daemon writes it, and the commands read it."""
+"""The state topic: its keys, its chunks, and what they hold. The daemon writes it, and the commands read it."""

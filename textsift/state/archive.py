@@ -1,6 +1,6 @@
-"""Every piece of feedback, each in a slot of its own. This, and not the feedback topic, is what the models learn from.
+"""Every piece of feedback, each under its own key. This, and not the feedback topic, is what the models learn from.
 
-The feedback topic has no keys, so it cannot lose one record, and it cannot say that one was undone. A slot can do both.
+The feedback topic has no keys, so it cannot lose one record, and it cannot say that one was undone. A key can do both.
 """
 
 import heapq
@@ -18,9 +18,9 @@ from textsift.messages.markup import read_html
 from textsift.messages.records import Offsets
 from textsift.models.labelled.judgement import Judgement
 from textsift.models.labelled.marks import Marks
-from textsift.state.pieces import Slot
+from textsift.state.chunks import StateKey
 
-CURSOR = Slot("", "", "archive")
+CURSOR = StateKey("", "", "archive")
 # An entry with none of these outcomes stands.
 REPEATED, REFUSED, UNDONE, SKIPPED, FORGOTTEN = "repeated", "refused", "undone", "skipped", "forgotten"
 
@@ -70,8 +70,8 @@ class Entry:
     revision: int = 0  # of the archive, if the entry stood and was then withdrawn
 
     @property
-    def slot(self) -> Slot:
-        return Slot("", "", f"{_PREFIX}{self.position[0]}.{self.position[1]}")
+    def state_key(self) -> StateKey:
+        return StateKey("", "", f"{_PREFIX}{self.position[0]}.{self.position[1]}")
 
     @property
     def name(self) -> str | float:
@@ -107,8 +107,8 @@ class Entry:
         return cls(**stored | {"position": tuple(stored["position"]), "feedback": Feedback(**given), "marks": marks})
 
 
-def is_archived(slot: Slot) -> bool:
-    return slot == CURSOR or (not slot.model and slot.name.startswith(_PREFIX))
+def is_archived(key: StateKey) -> bool:
+    return key == CURSOR or (not key.model and key.name.startswith(_PREFIX))
 
 
 class Archive:
@@ -118,11 +118,9 @@ class Archive:
     [entry.feedback.text for entry in archive if not entry.outcome]
     """
 
-    def __init__(self, stored: Mapping[Slot, bytes]) -> None:
+    def __init__(self, stored: Mapping[StateKey, bytes]) -> None:
         self.cursor = Cursor.model_validate_json(stored.get(CURSOR, b"{}"))
-        entries = [
-            Entry.from_bytes(content) for slot, content in stored.items() if is_archived(slot) and slot != CURSOR
-        ]
+        entries = [Entry.from_bytes(content) for key, content in stored.items() if is_archived(key) and key != CURSOR]
         self.entries = {entry.position: entry for entry in entries}
         self._ids = {_id_of(entry.feedback) for entry in entries if entry.outcome != REFUSED}
         self._withdrawn = sorted((entry for entry in entries if entry.revision), key=lambda entry: entry.revision)
@@ -186,11 +184,11 @@ class Archive:
     def store_again(self) -> None:
         self._changed = dict(self.entries)
 
-    def changes(self) -> dict[Slot, bytes | None]:
-        """The slots to write, since the last call."""
+    def changes(self) -> dict[StateKey, bytes | None]:
+        """The keys to write, since the last call."""
         changed, self._changed, self.cursor.entries = self._changed, {}, len(self.entries)
-        slots: dict[Slot, bytes | None] = {entry.slot: entry.to_bytes() for entry in changed.values()}
-        return slots | {CURSOR: self.cursor.model_dump_json().encode()}
+        contents: dict[StateKey, bytes | None] = {entry.state_key: entry.to_bytes() for entry in changed.values()}
+        return contents | {CURSOR: self.cursor.model_dump_json().encode()}
 
 
 def _id_of(feedback: Feedback) -> tuple[str, str]:

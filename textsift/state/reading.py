@@ -5,11 +5,11 @@ from contextlib import closing
 
 from textsift.kafka import Cluster, Consumer
 from textsift.kafka.reading import read_to_end
-from textsift.state.pieces import Assembly, Slot
+from textsift.state.chunks import Assembly, StateKey
 from textsift.state.snapshots import GROUP_PROGRESS, Progress
 
 
-def read_state(cluster: Cluster, wanted: Callable[[Slot], bool]) -> Assembly:
+def read_state(cluster: Cluster, wanted: Callable[[StateKey], bool]) -> Assembly:
     assembly = Assembly(cluster.settings.group, wanted)
     with closing(Consumer(cluster)) as consumer:
         for records in read_to_end(consumer, cluster.settings.state):
@@ -27,7 +27,7 @@ def unread_feedback(cluster: Cluster) -> int:
 
 
 class StateWatch:
-    """Compaction keeps each slot's newest record. Retention does not, and nor does deleting the topic."""
+    """Compaction keeps each key's newest record. Retention does not, and nor does deleting the topic."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._consumer, self._topic = Consumer(cluster), cluster.settings.state
@@ -35,7 +35,7 @@ class StateWatch:
         self._safe_from = self._end = -1  # no record that is still needed lies before the first of these
 
     def lost_records(self) -> bool:
-        """Since the last call. If so, the caller must write every slot again."""
+        """Since the last call. If so, the caller must write every key again."""
         partition = self._consumer.partitions(self._topic)[0]
         (first, end), id = self._consumer.bounds([partition])[partition], self._consumer.topic_id(self._topic)
         lost = self._end >= 0 and (first > self._safe_from or end < self._end or id != self._id)

@@ -1,4 +1,4 @@
-"""What the state topic's slots hold. All that changes together is written in one transaction."""
+"""What the state topic's keys hold. All that changes together is written in one transaction."""
 
 from typing import Self
 
@@ -9,8 +9,8 @@ from safetensors.numpy import load, save
 from textsift.messages.records import Offsets
 from textsift.models.kinds import KINDS
 from textsift.models.online import Arrays
+from textsift.state.chunks import StateKey
 from textsift.state.outcomes import Outcomes
-from textsift.state.pieces import Slot
 
 SERVING = "serving"  # Snapshot: the units and their weights, which is all that a worker needs
 # The same for a correction layer. Earlier releases never read it; they would take `SERVING` for a topic network.
@@ -19,18 +19,18 @@ CHECKPOINT = "checkpoint"  # Snapshot: what else the next learner needs
 GOOD = "good"  # Snapshot, whole: the last that the guard found good, when the present one is not
 PROGRESS = "progress"  # Progress
 # Progress of the group as a whole. Bad feedback is dead-lettered once, however often a new bundle replays it.
-GROUP_PROGRESS = Slot("", "", PROGRESS)
+GROUP_PROGRESS = StateKey("", "", PROGRESS)
 
 _MOST_COMMANDS = 100
 
 
-def serving_slot(kind: str | None) -> str:
-    """The slot that workers serve a model of that kind from. None is the first release's, a topic model."""
+def serving_key(kind: str | None) -> str:
+    """The key that workers serve a model of that kind from. None is the first release's, a topic model."""
     return CORRECTIONS if kind and KINDS[kind].takes_corrections else SERVING
 
 
 def saved(updates: int) -> str:
-    """The slot of a whole Snapshot to roll back to."""
+    """The key of a whole Snapshot to roll back to."""
     return f"saved-{updates}"
 
 

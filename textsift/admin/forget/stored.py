@@ -3,7 +3,7 @@
 from textsift.admin.forget.subject import Subject
 from textsift.kafka import Cluster
 from textsift.models.corrections.sketch import sketches
-from textsift.models.corrections.units import UNKNOWN_PIECE, Units
+from textsift.models.corrections.units import UNKNOWN_ENTRY, Units
 from textsift.models.text.normalise import VERSIONS, normalise
 from textsift.models.text.pieces import capped
 from textsift.state.archive import FORGOTTEN, Archive, Entry
@@ -38,9 +38,9 @@ def orphans_of(subject: Subject, cluster: Cluster) -> dict[str, list[str | float
     forms = [normalise(capped(text), version) for text in subject.texts for version in VERSIONS]
     wordings = {row.tobytes() for row in sketches(forms)} if forms else set()
     found: dict[str, list[str | float]] = {}
-    for slot, content in read_state(cluster, lambda slot: slot.name in (CORRECTIONS, CHECKPOINT)).whole.items():
+    for key, content in read_state(cluster, lambda key: key.name in (CORRECTIONS, CHECKPOINT)).whole.items():
         for units in Units.stored_in(Snapshot.from_bytes(content).arrays):
-            for id, piece, sketch in zip(units.ids, units.pieces, units.sketches, strict=True):
-                if piece == UNKNOWN_PIECE and sketch.tobytes() in wordings:
-                    found.setdefault(slot.model, []).append(id)
+            for id, entry_key, sketch in zip(units.ids, units.entry_keys, units.sketches, strict=True):
+                if entry_key == UNKNOWN_ENTRY and sketch.tobytes() in wordings:
+                    found.setdefault(key.model, []).append(id)
     return found

@@ -11,7 +11,7 @@ from textsift.errors import UsageError
 from textsift.kafka import Cluster, Consumer, Producer
 from textsift.kafka.reading import read_to_end
 from textsift.messages.records import Offsets, Partition, Record
-from textsift.state.pieces import Slot, in_pieces, keyed
+from textsift.state.chunks import StateKey, in_chunks, keyed
 from textsift.state.reading import read_state
 
 WINDOW = 1000  # verdicts that are read ahead, and among which the least certain come first
@@ -35,10 +35,10 @@ class ReviewQueue:
         if topic not in cluster.topics():
             raise UsageError(f"there is no topic {topic}")
         self._cluster, self._topic, self._models = cluster, topic, models
-        self._slot = Slot("", "", f"review.{topic}:{quote(name, safe='')}")
+        self._key = StateKey("", "", f"review.{topic}:{quote(name, safe='')}")
         with closing(Consumer(cluster)) as consumer:
             bounds, topic_id = consumer.bounds(consumer.partitions(topic)), consumer.topic_id(topic)
-        place = _Place.model_validate_json(read_state(cluster, self._slot.__eq__).whole.get(self._slot, b"{}"))
+        place = _Place.model_validate_json(read_state(cluster, self._key.__eq__).whole.get(self._key, b"{}"))
         fits = all(place.offsets.get(p.partition, 0) <= end for p, (_, end) in bounds.items())
         self._place = place if place.topic_id == topic_id and fits else _Place(topic_id=topic_id)
         self._open: set[tuple[int, int]] = set()  # read, and not done
@@ -81,9 +81,9 @@ class ReviewQueue:
         place, kafka = self._place, self._cluster.settings
         place.offsets = {n: min([at for m, at in self._open if m == n], default=end) for n, end in self._read.items()}
         place.ahead = {(n, at) for n, at in {*place.ahead, _place_of(case.record)} if at >= place.offsets.get(n, 0)}
-        pieces = enumerate(in_pieces(place.model_dump_json().encode()))
+        chunks = enumerate(in_chunks(place.model_dump_json().encode()))
         with closing(Producer(self._cluster)) as producer:
-            producer.write([keyed(kafka.state, kafka.group, self._slot, *piece) for piece in pieces], patience=60)
+            producer.write([keyed(kafka.state, kafka.group, self._key, *chunk) for chunk in chunks], patience=60)
 
 
 def _place_of(record: Record) -> tuple[int, int]:

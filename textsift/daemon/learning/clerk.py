@@ -12,9 +12,9 @@ from textsift.messages.records import Record
 from textsift.models.batch import Floats
 from textsift.models.bundle import Bundle
 from textsift.state.archive import REFUSED, REPEATED, SKIPPED, UNDONE, Archive, Entry
+from textsift.state.chunks import StateKey
 from textsift.state.entries import entry_of, noted_outcome
 from textsift.state.learning_models import implied_model
-from textsift.state.pieces import Slot
 from textsift.state.snapshots import Progress
 
 
@@ -28,20 +28,20 @@ class Clerk:
         archive: Archive,
         group: Progress,
         sessions: Mapping[str, Session],
-        idle: Mapping[Slot, Progress],
+        idle: Mapping[StateKey, Progress],
         writer: StateWriter,
     ) -> None:
         """`idle` is the progress of the models and bundles that do not learn now."""
         self._name, self._html = settings.kafka.group, settings.reads_html
         self._models, self._archive, self._group = list(bases), archive, group
         self._sessions, self._writer = sessions, writer
-        self._idle = {slot: progress for slot, progress in idle.items() if progress.same_topic(archive.cursor.origin)}
+        self._idle = {key: progress for key, progress in idle.items() if progress.same_topic(archive.cursor.origin)}
         kinds = {name: session.progress.kind for name, session in sessions.items()}
         self._implied = implied_model(kinds)
         self._only = next(iter(sessions)) if len(sessions) == 1 else None
         if group.sole_model is None:  # the first release did not note it
             read = {name: kind for name, kind in kinds.items() if sessions[name].progress.offsets}
-            self._note_sole_model(implied_model({slot.model: p.kind for slot, p in idle.items()} | read))
+            self._note_sole_model(implied_model({key.model: p.kind for key, p in idle.items()} | read))
 
     def _note_sole_model(self, name: str | None) -> None:
         if name is not None:
@@ -58,7 +58,7 @@ class Clerk:
 
     def _progresses(self, model: str) -> list[Progress]:
         own = [self._sessions[model].progress] if model in self._sessions else []
-        return own + [progress for slot, progress in self._idle.items() if slot.model == model]
+        return own + [progress for key, progress in self._idle.items() if key.model == model]
 
     def read(self, record: Record) -> Entry | Command | None:
         """Changes nothing. None for a record with no value."""

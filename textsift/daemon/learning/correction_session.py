@@ -46,7 +46,7 @@ class CorrectionSession(Session):
         }
         self._settled: int | None = None  # the archive's edits for this model, when it last settled
         self._served = self._version(), self._content()
-        self._stale = [GOOD] * (GOOD in stored)  # slots that only a release with no archive used
+        self._stale = [GOOD] * (GOOD in stored)  # keys that only a release with no archive used
         self.progress.guard_base = 1.0 if base.model.anchors else None
 
     def _version(self) -> tuple[int, int]:
@@ -75,7 +75,7 @@ class CorrectionSession(Session):
 
     def _settle(self, entries: Sequence[Entry]) -> None:
         online, p, archived = self.online, self.progress, {entry.key for entry in entries}
-        online.judgements = [each for each in online.judgements if each.piece not in archived]
+        online.judgements = [each for each in online.judgements if each.entry_key not in archived]
         online.identify({e.name: e.key for e in reversed(entries) if e.outcome not in (REPEATED, REFUSED)})
         online.unlearn({entry.key for entry in entries if entry.outcome})
         for entry in filter(self._stands, entries):
@@ -86,10 +86,10 @@ class CorrectionSession(Session):
         online.settle(
             Guard(self._thresholds, self._settings.guard_margin if self._settings.guard else None, moderators)
         )
-        held = online.held.pieces.tolist()
+        held = online.held.entry_keys.tolist()
         if new := set(held) - set(p.held):
             log.warning("the guard holds back %d more corrections of %s from like posts", len(new), self.name)
-        p.held, p.held_by = held, dict(Counter(moderators.get(piece, "") for piece in held).most_common())
+        p.held, p.held_by = held, dict(Counter(moderators.get(entry_key, "") for entry_key in held).most_common())
 
     def _save(self) -> None:
         self._saved.save(None)

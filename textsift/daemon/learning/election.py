@@ -8,7 +8,7 @@ from textsift.config.settings import Settings
 from textsift.daemon.learning.learner import Learner, learning_bases
 from textsift.daemon.monitoring import metrics
 from textsift.daemon.monitoring.health import Health
-from textsift.daemon.monitoring.troubles import Troubles
+from textsift.daemon.monitoring.outages import Outages
 from textsift.kafka import Cluster, GroupConsumer, Unavailable
 from textsift.messages.records import Partition
 from textsift.serving.inference import InferenceQueue
@@ -32,7 +32,7 @@ class Candidate:
         health: Health,
     ) -> None:
         self._cluster, self._settings, self._registry, self._queue = cluster, settings, registry, queue
-        self._health, self._troubles = health, Troubles(health, time.monotonic)
+        self._health, self._outages = health, Outages(health, time.monotonic)
         self._consumer = GroupConsumer(cluster, f"{cluster.settings.group}.learner", [cluster.settings.feedback])
         self._failures = 0  # in a row
 
@@ -85,14 +85,14 @@ class Candidate:
 
     def _note_success(self) -> None:
         self._failures = 0
-        self._troubles.note("learning", None)
+        self._outages.note("learning", None)
 
     def _pause(self, error: Unavailable) -> None:
         self._failures += 1
         if self._failures == 1:
             log.warning("the learner stops for now: %s", error)
         else:
-            self._troubles.note("learning", f"feedback is not being learned: {error}")
+            self._outages.note("learning", f"feedback is not being learned: {error}")
         # If it was deposed, a heartbeat or two will say so before it can fence its successor.
         pause = 2 * self._cluster.option("consumer", "heartbeat_interval_ms") / 1000
         if self._health.stopping.wait(pause * min(self._failures, _LONGEST_PAUSE)):

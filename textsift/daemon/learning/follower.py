@@ -9,7 +9,7 @@ from textsift.daemon.monitoring.health import Health
 from textsift.kafka import Cluster, Consumer, Unavailable
 from textsift.kafka.reading import read_to_end
 from textsift.serving.registry import ModelRegistry
-from textsift.state.pieces import Assembly, Slot
+from textsift.state.chunks import Assembly, StateKey
 from textsift.state.snapshots import CORRECTIONS, SERVING, Snapshot
 
 log = logging.getLogger(__name__)
@@ -17,8 +17,8 @@ log = logging.getLogger(__name__)
 
 def follow_state(cluster: Cluster, registry: ModelRegistry, health: Health, caught_up: Callable[[], None]) -> None:
     """Hands the registry each newest whole snapshot, until the worker stops."""
-    assembly = Assembly(cluster.settings.group, lambda slot: slot.name in (SERVING, CORRECTIONS))
-    changed: set[Slot] = set()
+    assembly = Assembly(cluster.settings.group, lambda key: key.name in (SERVING, CORRECTIONS))
+    changed: set[StateKey] = set()
     behind = True
     with closing(Consumer(cluster)) as consumer:
         while not health.stopping.is_set():
@@ -30,8 +30,8 @@ def follow_state(cluster: Cluster, registry: ModelRegistry, health: Health, caug
                 time.sleep(0.5)
                 continue
             while changed:
-                content = assembly.whole.get(slot := changed.pop())
-                registry.take_snapshot(slot.model, slot.base, Snapshot.from_bytes(content) if content else None)
+                content = assembly.whole.get(key := changed.pop())
+                registry.take_snapshot(key.model, key.base, Snapshot.from_bytes(content) if content else None)
             if behind:
                 behind = False
                 caught_up()

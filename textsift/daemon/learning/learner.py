@@ -51,7 +51,7 @@ class Learner:
         self._writer = StateWriter(cluster, stack)
         self._state_watch = stack.enter_context(closing(StateWatch(cluster)))
         ours = {(name, base.version) for name, base in learning.items()}
-        state = read_state(cluster, lambda slot: slot.name == PROGRESS or slot[:2] in ours or is_archived(slot))
+        state = read_state(cluster, lambda key: key.name == PROGRESS or key[:2] in ours or is_archived(key))
         self._writer.sizes, self._archive = state.sizes, Archive(state.whole)
         self._group = Progress.model_validate_json(state.whole.get(GROUP_PROGRESS, b"{}"))
         consumer = stack.enter_context(closing(Consumer(cluster)))
@@ -60,7 +60,7 @@ class Learner:
             name: resumed_session(name, base, settings, models.policy.thresholds, self._archive, state.whole)
             for name, base in learning.items()
         }
-        idle = {slot: p for slot, p in stored_progresses(state.whole).items() if slot[:2] not in ours}
+        idle = {key: p for key, p in stored_progresses(state.whole).items() if key[:2] not in ours}
         self._clerk = Clerk(settings, models.bases, self._archive, self._group, self._sessions, idle, self._writer)
         self._unfinished: Iterator[bool] | None = None  # work that a replay holds up
         self._stored: Offsets = dict(self._archive.cursor.offsets)  # how far the state topic knows the feedback

@@ -48,8 +48,8 @@ class SavedStates:
         self._pending |= {saved(updates): state for updates, state in self.states.items()}
 
     def changes(self) -> dict[str, Snapshot | None]:
-        slots, self._pending = self._pending, {}
-        return slots
+        snapshots, self._pending = self._pending, {}
+        return snapshots
 
 
 def least_missed(updates: Sequence[int]) -> int:

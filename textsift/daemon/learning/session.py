@@ -24,7 +24,7 @@ from textsift.models.labelled.judgement import index_of
 from textsift.models.online import learner_class
 from textsift.state.archive import SKIPPED, UNDONE, Archive, Entry, Position
 from textsift.state.learning_models import checked_labels
-from textsift.state.snapshots import CHECKPOINT, PROGRESS, Progress, Skip, Snapshot, serving_slot
+from textsift.state.snapshots import CHECKPOINT, PROGRESS, Progress, Skip, Snapshot, serving_key
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Session(ABC):
 
     session = NetworkSession("topic", bundle, LearningSettings(), archive, stored={}, start=Progress())
     session.learn(entry, features)
-    slots = session.changes()  # for the state topic
+    changes = session.changes()  # for the state topic
     """
 
     def __init__(
@@ -50,9 +50,9 @@ class Session(ABC):
         start: Progress,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        """`stored` holds this model's slots for this base. If there are none, it begins with `start`."""
+        """`stored` holds this model's keys for this base. If there are none, it begins with `start`."""
         self.name, self.base, self._settings, self._archive, self._clock = name, base.version, settings, archive, clock
-        self._kind, self._serving = KINDS[base.model.kind], serving_slot(base.model.kind)
+        self._kind, self._serving = KINDS[base.model.kind], serving_key(base.model.kind)
         most_units = settings.max_corrections if self._kind.takes_corrections else settings.max_units
         self.online = learner_class(base.model.kind)(base.model, settings.memory, most_units)
         self.progress = start
@@ -67,7 +67,7 @@ class Session(ABC):
         self.progress.base_labels = self._untaught.labels
 
     def _take_up(self, stored: Mapping[str, bytes]) -> bool:
-        """Returns whether it could. Some slots may be missing, if the state topic was trimmed or `forget` took them."""
+        """Returns whether it could. Some keys may be missing, if the state topic was trimmed or `forget` took them."""
         last = Progress.model_validate_json(stored[PROGRESS])
         if self._serving in stored and CHECKPOINT in stored:
             serving, checkpoint = Snapshot.from_bytes(stored[self._serving]), Snapshot.from_bytes(stored[CHECKPOINT])
@@ -90,7 +90,7 @@ class Session(ABC):
         )
 
     def store_again(self) -> None:
-        """Puts every slot among the next `changes`."""
+        """Puts every key among the next `changes`."""
         self._changed |= bool(self.progress.updates or self.progress.epoch)
         self._saved.store_again()
 
@@ -187,19 +187,19 @@ class Session(ABC):
         return skip
 
     def _snapshots(self) -> dict[str, Snapshot | None]:
-        """The present state, as the slot that workers serve and the one that only a learner needs."""
+        """The present state, as the key that workers serve and the one that only a learner needs."""
         whole, served = self._whole(), self.online.serving_arrays()
         rest = {name: array for name, array in whole.arrays.items() if name not in served} | {"ids": self._earlier_ids}
         parts = {self._serving: served, CHECKPOINT: rest}
-        return {slot: whole.model_copy(update={"arrays": arrays}) for slot, arrays in parts.items()}
+        return {key: whole.model_copy(update={"arrays": arrays}) for key, arrays in parts.items()}
 
     def changes(self) -> dict[str, bytes | None]:
-        """The slots to write, or with None to delete, since the last call. The guard has passed the state in them."""
-        slots = self._guarded()
-        slots |= self._saved.changes() | (self._snapshots() if self._changed else {})
+        """The keys to write, or with None to delete, since the last call. The guard has passed the state in them."""
+        snapshots = self._guarded()
+        snapshots |= self._saved.changes() | (self._snapshots() if self._changed else {})
         p, self._changed = self.progress, False
         p.labels, p.units, p.guard_score = self.online.labels, self.online.units, self.online.guard_score()
-        contents = {name: snapshot.to_bytes() if snapshot else None for name, snapshot in slots.items()}
+        contents = {name: snapshot.to_bytes() if snapshot else None for name, snapshot in snapshots.items()}
         return contents | {PROGRESS: p.model_dump_json().encode()}
 
     def forget(self, names: Sequence[str | float]) -> None:
@@ -223,4 +223,4 @@ class Session(ABC):
 
     @abstractmethod
     def _guarded(self) -> dict[str, Snapshot | None]:
-        """Lets the guard see what has changed. Returns any slots of its own."""
+        """Lets the guard see what has changed. Returns any snapshots of its own."""

@@ -11,13 +11,13 @@ from textsift.decision.thresholds import Threshold
 from textsift.models.bundle import Bundle
 from textsift.models.kinds import KINDS
 from textsift.state.archive import Archive
-from textsift.state.pieces import Slot
+from textsift.state.chunks import StateKey
 from textsift.state.snapshots import GROUP_PROGRESS, PROGRESS, Progress
 
 log = logging.getLogger(__name__)
 
 
-def stored_progresses(stored: Mapping[Slot, bytes]) -> dict[Slot, Progress]:
+def stored_progresses(stored: Mapping[StateKey, bytes]) -> dict[StateKey, Progress]:
     """Of every model and every base bundle."""
     return {s: Progress.model_validate_json(v) for s, v in stored.items() if s.name == PROGRESS and s != GROUP_PROGRESS}
 
@@ -28,13 +28,13 @@ def resumed_session(
     settings: Settings,
     policy: Sequence[Threshold],
     archive: Archive,
-    stored: Mapping[Slot, bytes],
+    stored: Mapping[StateKey, bytes],
 ) -> Session:
     """A new base begins at the start of the archive, or after the feedback that was exported into it."""
     cursor, corrections = archive.cursor, KINDS[base.manifest.kind].takes_corrections
     start = Progress(topic_id=cursor.origin, missed=cursor.missed)
-    own = {slot.name: content for slot, content in stored.items() if slot[:2] == (name, base.version)}
-    if corrections and not any(slot.model == name for slot in stored):
+    own = {key.name: content for key, content in stored.items() if key[:2] == (name, base.version)}
+    if corrections and not any(key.model == name for key in stored):
         # What the group read before this model took corrections is in the dead letters, and may be replayed.
         start.since = cursor.positions(Progress.model_validate_json(stored.get(GROUP_PROGRESS, b"{}")).offsets)
     exported = base.manifest.training.get("feedback", {})

@@ -1,4 +1,4 @@
-"""Writes the learner's slots and dead letters in one transaction, so that each piece of feedback counts once."""
+"""Writes the learner's state and dead letters in one transaction, so that each piece of feedback counts once."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -9,7 +9,7 @@ from textsift.daemon.monitoring import metrics
 from textsift.kafka import Cluster, Producer
 from textsift.messages.dead_letters import Rejected, dead_letter
 from textsift.messages.records import Outgoing, Record
-from textsift.state.pieces import Slot, in_pieces, keyed
+from textsift.state.chunks import StateKey, in_chunks, keyed
 from textsift.state.snapshots import PROGRESS
 
 _KEPT_BASES = 3  # for each model, the bundles whose learning is kept, so that a roll-out can be undone
@@ -23,8 +23,8 @@ class StateWriter:
         self._limits = cluster.size_limits([kafka.dead_letters, kafka.state])
         producer = Producer(cluster, f"{kafka.group}.learner", min(self._limits.values()))
         self._producer = stack.enter_context(closing(producer))
-        self.sizes: dict[Slot, int] = {}  # the keys that each slot takes up; the last written is last
-        self._doomed: set[Slot] = set()
+        self.sizes: dict[StateKey, int] = {}  # the chunks that each key has; the last written is last
+        self._doomed: set[StateKey] = set()
         self._letters: list[Outgoing] = []
         self._reasons: Counter[str] = Counter()
 
@@ -38,26 +38,28 @@ class StateWriter:
         serving = {(session.name, session.base) for session in sessions}
         self._doomed |= {s for s in self.sizes if s.model in models and s[:2] not in serving and s.name != PROGRESS}
 
-    def write(self, own: Mapping[Slot, bytes | None], sessions: Mapping[Session, Mapping[str, bytes | None]]) -> None:
-        """`own` are the slots of the group as a whole, and each session comes with its `changes`. May block."""
-        slots: dict[Slot, bytes | None] = {**dict.fromkeys(self._doomed), **own}
-        of_models = [slot for slot in self.sizes if slot.model]
+    def write(
+        self, own: Mapping[StateKey, bytes | None], sessions: Mapping[Session, Mapping[str, bytes | None]]
+    ) -> None:
+        """`own` is the state of the group as a whole, and each session comes with its `changes`. May block."""
+        updates: dict[StateKey, bytes | None] = {**dict.fromkeys(self._doomed), **own}
+        of_models = [key for key in self.sizes if key.model]
         for session, changes in sessions.items():
             name = session.name
-            slots |= {Slot(name, session.base, slot): content for slot, content in changes.items()}
+            updates |= {StateKey(name, session.base, key): content for key, content in changes.items()}
             others = [s.base for s in of_models if (s.model, s.name) == (name, PROGRESS) and s.base != session.base]
-            slots |= {s: None for s in of_models if s.model == name and s.base in others[: 1 - _KEPT_BASES]}
-        self._producer.write(self._letters + [m for slot, value in slots.items() for m in self._records(slot, value)])
+            updates |= {s: None for s in of_models if s.model == name and s.base in others[: 1 - _KEPT_BASES]}
+        self._producer.write(self._letters + [m for key, value in updates.items() for m in self._records(key, value)])
         self._letters, self._doomed = [], set()
         self._report(sessions)
 
-    def _records(self, slot: Slot, content: bytes | None) -> list[Outgoing]:
+    def _records(self, key: StateKey, content: bytes | None) -> list[Outgoing]:
         """The keys that a longer content took up are deleted, or compaction would keep its end for ever."""
-        values = in_pieces(content, self._limits[self._kafka.state]) if content else []
-        spare = [(index, None) for index in range(len(values), self.sizes.pop(slot, 0))]
+        values = in_chunks(content, self._limits[self._kafka.state]) if content else []
+        spare = [(index, None) for index in range(len(values), self.sizes.pop(key, 0))]
         if values:
-            self.sizes[slot] = len(values)
-        return [keyed(self._kafka.state, self._kafka.group, slot, *piece) for piece in [*spare, *enumerate(values)]]
+            self.sizes[key] = len(values)
+        return [keyed(self._kafka.state, self._kafka.group, key, *chunk) for chunk in [*spare, *enumerate(values)]]
 
     def _report(self, sessions: Collection[Session]) -> None:
         for reason, count in self._reasons.items():

@@ -16,7 +16,7 @@ from typing import Any
 
 from textsift.daemon.monitoring import metrics
 from textsift.daemon.monitoring.health import Health
-from textsift.daemon.monitoring.troubles import Troubles
+from textsift.daemon.monitoring.outages import Outages
 from textsift.daemon.pipeline.ledger import Ledger, Postponed, Window
 from textsift.daemon.pipeline.processor import Outcome, WindowProcessor
 from textsift.daemon.pipeline.publisher import Publisher
@@ -67,7 +67,7 @@ class Worker:
         self._committed: dict[Partition, int] = {}
         self._lag_reported: set[Partition] = set()
         self._joined = False
-        self._troubles = Troubles(health, clock)
+        self._outages = Outages(health, clock)
         self._failures = 0  # of writes, in a row
         self._last_failure = ("", 0.0)  # its message and its time
         self._commit_due = self._report_due = 0.0
@@ -199,11 +199,11 @@ class Worker:
         due = self._clock() >= self._report_due
         missing = self._consumer.missing_topics(refresh=due)
         away = self._joined and not self._consumer.connected
-        self._troubles.note("input", f"the input topic {', '.join(missing)} does not exist" if missing else None)
-        self._troubles.note("broker", "the group's broker does not answer" if away else None)
+        self._outages.note("input", f"the input topic {', '.join(missing)} does not exist" if missing else None)
+        self._outages.note("broker", "the group's broker does not answer" if away else None)
         waits = list(self._ledger.postponed.values())
-        self._troubles.note("registry", waits[0].until.cause() if waits else None)
-        self._troubles.note("write", failure if failing else None)
+        self._outages.note("registry", waits[0].until.cause() if waits else None)
+        self._outages.note("write", failure if failing else None)
         self._health.await_("group", None if self._joined else "not in the consumer group")
         self._health.await_("start", None)
         if not due:

@@ -51,8 +51,8 @@ class Guard:
         trial = _Trial(regression, frozen, units, self.thresholds)
         if self.margin is not None:
             senders: defaultdict[object, list[int]] = defaultdict(list)
-            for row, piece in enumerate(units.pieces.tolist()):
-                senders[self.moderators.get(piece)].append(row)
+            for row, entry_key in enumerate(units.entry_keys.tolist()):
+                senders[self.moderators.get(entry_key)].append(row)
             # Each moderator's first, so that one person's flood does not take the others' work with it.
             for rows in [*senders.values(), *[range(len(units))] * (len(senders) > 1)]:
                 self._sift(trial, np.array(rows, int), admitted, _MARGINS * self.margin)

@@ -12,7 +12,7 @@ from textsift.models.corrections.guard import Guard
 from textsift.models.corrections.layer import SETTLED
 from textsift.models.corrections.model import CorrectedModel, frozen_part, logits_of, signs
 from textsift.models.corrections.regression import AnchorKernel, Regression
-from textsift.models.corrections.units import ALL, UNKNOWN_PIECE, Units
+from textsift.models.corrections.units import ALL, UNKNOWN_ENTRY, Units
 from textsift.models.labelled.anchors import quantised
 from textsift.models.labelled.judgement import Judgement, index_of
 from textsift.models.labelled.marks import Marks
@@ -31,7 +31,7 @@ class CorrectionLearner:
 
         learner = CorrectionLearner(bundle.model)
         (features,) = Engine({"spam": bundle}).features("spam", [text])
-        learner.learn(features, Judgement(("ham",), id="f1", piece=1, marks=(marks_of(text),)))
+        learner.learn(features, Judgement(("ham",), id="f1", entry_key=1, marks=(marks_of(text),)))
         learner.settle(Guard({"spam": 0.5}, margin=0.05))
         model = learner.export()
     """
@@ -100,23 +100,25 @@ class CorrectionLearner:
             vectors, sketches, scores = self._split(features[None])
             logits = logits_of(np.pad(scores, ((0, 0), (0, len(self.labels) - scores.shape[1]))))
             shifts = np.where(said == 0, np.nan, said * (SETTLED - said * logits).clip(0)).astype(np.float32)
-            self._parts.append(Units(quantised(vectors), sketches, shifts, np.array([judgement.piece]), [judgement.id]))
+            self._parts.append(
+                Units(quantised(vectors), sketches, shifts, np.array([judgement.entry_key]), [judgement.id])
+            )
         return bool((np.pad(chosen, (0, len(said) - len(chosen))) == (said > 0))[said != 0].all())
 
-    def identify(self, pieces: Mapping[str | float, int]) -> None:
+    def identify(self, entry_keys: Mapping[str | float, int]) -> None:
         """Tells the units of an earlier format the keys of their feedback, by its ids."""
         units = self._all()
-        known = np.array([pieces.get(id, UNKNOWN_PIECE) for id in units.ids], np.int64)
-        known[np.isin(known, units.pieces)] = UNKNOWN_PIECE  # that is other feedback with the same id
-        self._parts = [replace(units, pieces=np.where(units.pieces == UNKNOWN_PIECE, known, units.pieces))]
+        known = np.array([entry_keys.get(id, UNKNOWN_ENTRY) for id in units.ids], np.int64)
+        known[np.isin(known, units.entry_keys)] = UNKNOWN_ENTRY  # that is other feedback with the same id
+        self._parts = [replace(units, entry_keys=np.where(units.entry_keys == UNKNOWN_ENTRY, known, units.entry_keys))]
 
-    def unlearn(self, pieces: Collection[int], ids: Collection[str | float] = ()) -> None:
+    def unlearn(self, entry_keys: Collection[int], ids: Collection[str | float] = ()) -> None:
         """Drops the corrections with those keys or ids."""
         units = self._all()
         self._parts = [
-            units.take(~np.isin(units.pieces, list(pieces)) & ~np.array([i in ids for i in units.ids], bool))
+            units.take(~np.isin(units.entry_keys, list(entry_keys)) & ~np.array([i in ids for i in units.ids], bool))
         ]
-        self.judgements = [each for each in self.judgements if each.piece not in pieces and each.id not in ids]
+        self.judgements = [each for each in self.judgements if each.entry_key not in entry_keys and each.id not in ids]
 
     def drop_unused_labels(self) -> None:
         """Those that feedback added, and that no correction gives any more."""

@@ -10,7 +10,7 @@ from torch import Tensor
 from textsift.models.batch import Batch, Floats
 from textsift.models.corrections import sketch
 from textsift.models.corrections.layer import LEAST_SCORE, SETTLED, Layer, Shifts
-from textsift.models.corrections.units import UNKNOWN_PIECE
+from textsift.models.corrections.units import UNKNOWN_ENTRY
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.labelled.judgement import Judgement, index_of
 from textsift.models.labelled.marks import Marks
@@ -55,7 +55,7 @@ class CorrectedModel(Model):
     @property
     def units(self) -> int:
         """The posts that it has a correction of."""
-        return len(self.rulings.judgements) + int((self.layer.units.pieces == UNKNOWN_PIECE).sum())
+        return len(self.rulings.judgements) + int((self.layer.units.entry_keys == UNKNOWN_ENTRY).sum())
 
     def standing(self, marks: Marks) -> Standing:
         return self.rulings.standing(marks)
@@ -116,7 +116,7 @@ class CorrectedModel(Model):
                 ruled[row], ids[row] = signs(judgement, self.labels, self.multi_label), judgement.id
             elif pull[row] and not reworded[row] and standing.worded and not standing.contacts:
                 unit = int(nearest[row])
-                if units.pieces[unit] == UNKNOWN_PIECE:  # it has no fingerprint, so its wording has to do
+                if units.entry_keys[unit] == UNKNOWN_ENTRY:  # it has no fingerprint, so its wording has to do
                     ruled[row], ids[row] = np.sign(np.nan_to_num(units.copy_shifts[unit])), units.ids[unit]
         return ruled, ids
 

@@ -17,7 +17,7 @@ class Judgement:
     labels: tuple[str, ...]  # all that apply: exactly one, unless the model is multi-label
     unknown: tuple[str, ...] = ()  # those that were not judged
     id: str | float = ""  # of the feedback, for the results that it changes
-    piece: int = 0  # the feedback's key, by which it can be taken back
+    entry_key: int = 0  # the feedback's key, by which it can be taken back
     marks: tuple[Marks, ...] = ()  # of the post, for each way in which a route may read it
 
 

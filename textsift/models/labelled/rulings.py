@@ -43,7 +43,7 @@ class Rulings:
 
     def arrays(self) -> dict[str, np.ndarray]:
         rows = [
-            [each.labels, each.unknown, each.id, each.piece, [[m.fingerprint, sorted(m.contacts)] for m in marks]]
+            [each.labels, each.unknown, each.id, each.entry_key, [[m.fingerprint, sorted(m.contacts)] for m in marks]]
             for each in self.judgements
             for marks in [[marks for marks in each.marks if self.by_post[marks.fingerprint] == each]]
         ]
@@ -54,6 +54,8 @@ class Rulings:
         """A layer from before bundle format 4 has none."""
         rows = json.loads(arrays[_ARRAY].tobytes()) if _ARRAY in arrays else []
         return cls(
-            Judgement(tuple(labels), tuple(unknown), id, piece, tuple(Marks(f, frozenset(c), True) for f, c in marks))
-            for labels, unknown, id, piece, marks in rows
+            Judgement(
+                tuple(labels), tuple(unknown), id, entry_key, tuple(Marks(f, frozenset(c), True) for f, c in marks)
+            )
+            for labels, unknown, id, entry_key, marks in rows
         )

@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 _GRACE_SECONDS = 5.0  # a change of leader or of coordinator is over by then
 
 
-class Troubles:
+class Outages:
     """For one thread."""
 
     def __init__(self, health: Health, clock: Callable[[], float]) -> None:
