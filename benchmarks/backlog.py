@@ -13,10 +13,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness.brokers import ApacheKafka, until
-from benchmarks.harness.workers import Site
 from benchmarks.memory import resident_megabytes
 from benchmarks.tables import publish
+from harness.brokers import ApacheKafka, until
+from harness.workers import Site
 from textsift.config.settings import STARTERS
 
 _STALL_SECONDS = 20

@@ -9,9 +9,9 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.corpora import read
-from benchmarks.harness.brokers import ApacheKafka
-from benchmarks.harness.processes import textsift
-from benchmarks.harness.workers import Site
+from harness.brokers import ApacheKafka
+from harness.processes import textsift
+from harness.workers import Site
 from textsift.config.settings import STARTERS
 
 CORPORA = ("sms-en", "sms-zh", "goemotions-en", "cold-zh", "tweets-en")

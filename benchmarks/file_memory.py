@@ -21,10 +21,10 @@ from typing import Any
 
 import torch
 
-from benchmarks.harness import toys
-from benchmarks.harness.processes import start
 from benchmarks.memory import resident_megabytes
 from benchmarks.tables import publish
+from harness import toys
+from harness.processes import start
 from textsift.data.readers.binary import library
 from textsift.models.bundle import BundleLoader
 from textsift.train.training import TrainingConfig, train

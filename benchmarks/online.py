@@ -19,9 +19,9 @@ from sklearn.metrics import f1_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks.accuracy.bench import Bench, classes_of
-from benchmarks.harness.classroom import Classroom
 from benchmarks.memory import resident_megabytes
 from benchmarks.tables import DOCS, publish
+from harness.classroom import Classroom
 from textsift.config.settings import LearningSettings
 from textsift.data.examples import Example
 from textsift.messages.feedback import Feedback

@@ -8,10 +8,10 @@ import torch
 from filelock import FileLock
 from hypothesis import settings
 
-from benchmarks.harness import toys
-from benchmarks.harness.brokers import ApacheKafka, Broker
-from benchmarks.harness.valkey import PROGRAM, Valkey
-from benchmarks.harness.workers import Site
+from harness import toys
+from harness.brokers import ApacheKafka, Broker
+from harness.valkey import PROGRAM, Valkey
+from harness.workers import Site
 from textsift.decision.policy import Policy
 from textsift.decision.thresholds import DEFAULT_THRESHOLDS
 from textsift.kafka.embedded import CLIENT_OPTIONS, embedded_broker

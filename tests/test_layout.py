@@ -24,7 +24,9 @@ def test_a_library_stays_in_its_place(library, place):
 
 
 def test_no_folder_has_more_than_a_dozen_modules():
-    modules = [path for top in ("textsift", "benchmarks", "tests") for path in (ROOT / top).rglob("[!_]*.py")]
+    modules = [
+        path for top in ("textsift", "harness", "benchmarks", "tests") for path in (ROOT / top).rglob("[!_]*.py")
+    ]
     assert {folder: count for folder, count in Counter(path.parent for path in modules).items() if count > 12} == {}
 
 

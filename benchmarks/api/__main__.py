@@ -22,11 +22,11 @@ import numpy as np
 
 from benchmarks.api.callers import at_rate, in_turn
 from benchmarks.corpora import read
-from benchmarks.harness.brokers import ApacheKafka, Broker, free_port
-from benchmarks.harness.workers import Worker
 from benchmarks.memory import resident_megabytes
 from benchmarks.speed.race import Race
 from benchmarks.tables import publish
+from harness.brokers import ApacheKafka, Broker, free_port
+from harness.workers import Worker
 
 CORPORA = ("goemotions-en", "gab-en", "sms-en", "tweets-en", "cold-zh", "sms-zh", "toutiao-zh")
 CALLERS = 32

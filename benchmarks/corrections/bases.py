@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.corpora import read
 from benchmarks.corrections.truth import applies
-from benchmarks.harness.classroom import Classroom
+from harness.classroom import Classroom
 from textsift.data.examples import Example
 from textsift.decision.policy import Policy
 from textsift.decision.thresholds import thresholds_for

@@ -11,8 +11,8 @@ import numpy as np
 from benchmarks.corpora import read
 from benchmarks.corrections.bases import Base, Moderation
 from benchmarks.corrections.traffic import Traffic
-from benchmarks.harness.brokers import ApacheKafka, until
-from benchmarks.harness.workers import Site, WorkerProcess
+from harness.brokers import ApacheKafka, until
+from harness.workers import Site, WorkerProcess
 from textsift.models.bundle import Bundle
 from textsift.models.corrections.learner import MOST_CORRECTIONS
 from textsift.models.engine import Engine, Request

@@ -19,10 +19,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness.brokers import until
-from benchmarks.harness.cluster import ThreeBrokers
-from benchmarks.harness.toys import SMALL, examples
-from benchmarks.harness.workers import Site, WorkerProcess
+from harness.brokers import until
+from harness.cluster import ThreeBrokers
+from harness.toys import SMALL, examples
+from harness.workers import Site, WorkerProcess
 from textsift.daemon.pipeline.publisher import Publisher
 from textsift.models.bundle import BundleLoader
 from textsift.models.device import choose_device

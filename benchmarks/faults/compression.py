@@ -7,10 +7,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.harness.brokers import ApacheKafka
-from benchmarks.harness.workers import Site
 from benchmarks.memory import resident_megabytes
 from benchmarks.tables import publish
+from harness.brokers import ApacheKafka
+from harness.workers import Site
 from textsift.config.settings import STARTERS
 
 _RECORDS, _BYTES = 400, 760_000

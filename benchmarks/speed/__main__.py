@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.harness.brokers import ApacheKafka
 from benchmarks.speed.agreement import agreement
 from benchmarks.speed.race import Race
 from benchmarks.speed.report import report
 from benchmarks.speed.turns import Figures, Turns, distinct_posts
+from harness.brokers import ApacheKafka
 from textsift.cores import cores
 from textsift.models.device import choose_device
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from prometheus_client import Counter
 
-from benchmarks.harness.workers import Served
+from harness.workers import Served
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.labels.model import LabelsModel
 

@@ -13,9 +13,9 @@ import numpy as np
 import orjson
 from confluent_kafka import Consumer, TopicPartition
 
-from benchmarks.harness.processes import Patch
-from benchmarks.harness.workers import Site
 from benchmarks.memory import resident_megabytes
+from harness.processes import Patch
+from harness.workers import Site
 from textsift.config.settings import STARTERS
 
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from benchmarks.harness.processes import textsift
+from harness.processes import textsift
 
 pytestmark = pytest.mark.usefixtures("apache_kafka")
 

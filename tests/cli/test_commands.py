@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.harness.brokers import free_port
-from benchmarks.harness.processes import textsift
-from benchmarks.harness.toys import write_examples
+from harness.brokers import free_port
+from harness.processes import textsift
+from harness.toys import write_examples
 from textsift.admin.demo_posts import POSTS
 
 

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from benchmarks.harness.processes import textsift
+from harness.processes import textsift
 from textsift import terminal
 
 STEERING = "\x1b\x7f\x9b\u061c\u200f\u2028\u202e\u2066"

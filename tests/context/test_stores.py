@@ -6,8 +6,8 @@ import signal
 import pytest
 
 from benchmarks.context.campaigns import campaigns
-from benchmarks.harness.brokers import until
-from benchmarks.harness.valkey import Valkey
+from harness.brokers import until
+from harness.valkey import Valkey
 from tests.context.conftest import crowd, observe, post, tracker_of
 from textsift.config.settings import ContextSettings
 from textsift.context.stores.memory import MemoryStore

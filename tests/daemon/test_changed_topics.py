@@ -6,8 +6,8 @@ import shutil
 import pytest
 from confluent_kafka import TopicPartition
 
-from benchmarks.harness.brokers import ApacheKafka, until
-from benchmarks.harness.workers import Site
+from harness.brokers import ApacheKafka, until
+from harness.workers import Site
 from tests.daemon.test_faults import QUIET, ids, posts
 
 pytestmark = pytest.mark.usefixtures("apache_kafka")

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.faults.chaos import FAULTS, Chaos
-from benchmarks.harness.cluster import ThreeBrokers
+from harness.cluster import ThreeBrokers
 from tests.conftest import HAS_JAVA, need
 
 pytestmark = pytest.mark.long

@@ -8,9 +8,9 @@ import pytest
 from confluent_kafka import TopicPartition
 from kafka import KafkaProducer, errors
 
-from benchmarks.harness.brokers import until
-from benchmarks.harness.processes import textsift
-from benchmarks.harness.workers import write_config
+from harness.brokers import until
+from harness.processes import textsift
+from harness.workers import write_config
 from tests.daemon.test_processor import ODD_TEXTS, REJECTED
 from textsift.kafka import Producer
 from textsift.models.engine import Engine

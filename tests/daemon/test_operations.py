@@ -14,10 +14,10 @@ from urllib.request import urlopen
 import pytest
 import torch
 
-from benchmarks.harness.brokers import ROOT, free_port, until
-from benchmarks.harness.processes import textsift
-from benchmarks.harness.toys import SMALL, examples
-from benchmarks.harness.workers import Served
+from harness.brokers import ROOT, free_port, until
+from harness.processes import textsift
+from harness.toys import SMALL, examples
+from harness.workers import Served
 from tests.conftest import need
 from textsift.daemon.monitoring import metrics
 from textsift.daemon.monitoring.gpu import watch_gpu

@@ -6,8 +6,8 @@ import struct
 
 import pytest
 
-from benchmarks.harness.brokers import ApacheKafka, until
-from benchmarks.harness.workers import Served, Site
+from harness.brokers import ApacheKafka, until
+from harness.workers import Served, Site
 from tests.daemon.test_faults import QUIET, ids, posts
 from textsift.config.settings import HttpSettings, Route
 from textsift.daemon.monitoring.health import Health

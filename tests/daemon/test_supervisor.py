@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.harness.brokers import until
+from harness.brokers import until
 
 MODELS = {"labels": Path(__file__).parents[1] / "fixtures/bundles-1/paper-labels"}  # with no encoder, so quick to load
 

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from benchmarks.harness.brokers import until
-from benchmarks.harness.toys import examples
+from harness.brokers import until
+from harness.toys import examples
 from textsift import Classifier
 
 TEXTS = [example.text for kind in ("spam", "labels") for example in examples(kind, 200, seed=9)]

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from benchmarks.harness import toys
+from harness import toys
 from textsift import Classifier, UsageError
 from textsift.cli.main import app
 

@@ -9,7 +9,7 @@ from kafka.consumer.fetcher import Fetcher
 from kafka.record import MemoryRecords
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
-from benchmarks.harness.brokers import until
+from harness.brokers import until
 from textsift.config.settings import KafkaSettings
 from textsift.errors import Halt
 from textsift.kafka import Cluster, Consumer, Producer, Unavailable, unpacking

@@ -3,9 +3,9 @@
 import pytest
 from confluent_kafka.admin import AclBinding
 
-from benchmarks.harness.brokers import ApacheKafka, free_port, until
-from benchmarks.harness.processes import textsift
-from benchmarks.harness.workers import Site, write_config
+from harness.brokers import ApacheKafka, free_port, until
+from harness.processes import textsift
+from harness.workers import Site, write_config
 from tests.conftest import HAS_JAVA, need
 from tests.learning.test_learner import feedback, served
 from tests.learning.test_session import ABOUT_PETS

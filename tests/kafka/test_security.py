@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 from confluent_kafka.admin import ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
 
-from benchmarks.harness.brokers import ApacheKafka, free_port
-from benchmarks.harness.workers import Site
+from harness.brokers import ApacheKafka, free_port
+from harness.workers import Site
 from tests.conftest import HAS_JAVA, need
 from tests.test_properties import loaded
 from textsift.config.settings import KafkaSettings

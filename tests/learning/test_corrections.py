@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.harness.classroom import Classroom
-from benchmarks.harness.toys import PETS, SPAM, examples, sentence
+from harness.classroom import Classroom
+from harness.toys import PETS, SPAM, examples, sentence
 from tests.support.pretend_gpu import CUDA, pretend_gpu
 from textsift import Classifier, UsageError
 from textsift.config.settings import LearningSettings

@@ -6,10 +6,10 @@ from contextlib import closing, suppress
 import pytest
 from confluent_kafka import TopicPartition
 
-from benchmarks.harness.brokers import ApacheKafka, until
-from benchmarks.harness.processes import textsift
-from benchmarks.harness.toys import SMALL, examples
-from benchmarks.harness.workers import Site
+from harness.brokers import ApacheKafka, until
+from harness.processes import textsift
+from harness.toys import SMALL, examples
+from harness.workers import Site
 from tests.learning.test_corrections import FIXTURES, JUNK, SCAM
 from tests.learning.test_learner import progress
 from tests.learning.test_moderating import QUICK, command, listed, verdicts

@@ -8,9 +8,9 @@ import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import ConfigResource
 
-from benchmarks.harness.brokers import until
-from benchmarks.harness.processes import textsift
-from benchmarks.harness.toys import SMALL, examples
+from harness.brokers import until
+from harness.processes import textsift
+from harness.toys import SMALL, examples
 from tests.learning.test_session import ABOUT_PETS, FIXTURES, GOOD, WRONG
 from textsift import Classifier
 from textsift.admin.demo_posts import PET_FEEDBACK

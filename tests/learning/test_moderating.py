@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from benchmarks.harness.brokers import until
-from benchmarks.harness.processes import textsift
-from benchmarks.harness.toys import examples
+from harness.brokers import until
+from harness.processes import textsift
+from harness.toys import examples
 from tests.learning.test_corrections import ABOUT_PETS, COPIES, SCAM
 from tests.learning.test_learner import progress
 from textsift import Classifier

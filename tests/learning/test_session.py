@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.harness.classroom import Classroom
-from benchmarks.harness.toys import PETS, THEMES, examples, sentence
+from harness.classroom import Classroom
+from harness.toys import PETS, THEMES, examples, sentence
 from textsift.config.settings import LearningSettings
 from textsift.daemon.learning.saved_states import MOST_SAVED
 from textsift.errors import TextsiftError

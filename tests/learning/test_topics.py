@@ -3,9 +3,9 @@
 import pytest
 from confluent_kafka import TopicPartition
 
-from benchmarks.harness.brokers import until
-from benchmarks.harness.processes import textsift
-from benchmarks.harness.toys import SMALL, examples
+from harness.brokers import until
+from harness.processes import textsift
+from harness.toys import SMALL, examples
 from tests.learning.test_learner import ask, feedback, progress, served
 from tests.learning.test_session import ABOUT_PETS, GOOD
 from textsift.train.training import TrainingConfig, train

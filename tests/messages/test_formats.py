@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.harness.brokers import until
+from harness.brokers import until
 from tests.conftest import need
 from tests.support.registry import Registry
 from tests.support.writers import AUTHOR_PROTO, POST_PROTO, WRITERS

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from benchmarks.harness.toys import write_encoder
+from harness.toys import write_encoder
 from textsift import Classifier, UsageError
 from textsift.models.bundle import BundleLoader
 

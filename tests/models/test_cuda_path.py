@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.harness.toys import SMALL, examples
+from harness.toys import SMALL, examples
 from tests.models.test_engine import action
 from tests.support.pretend_gpu import CUDA, pretend_gpu
 from textsift.models.bundle import BundleLoader

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from benchmarks.harness.toys import examples
+from harness.toys import examples
 from tests.support.pretend_gpu import CUDA, pretend_gpu
 from textsift.config.settings import WorkerSettings
 from textsift.cores import Rank

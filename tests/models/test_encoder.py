@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 from transformers import AutoModel, AutoTokenizer
 
-from benchmarks.harness.toys import write_encoder
+from harness.toys import write_encoder
 from textsift.errors import UsageError
 from textsift.models.bundle import BundleLoader
 from textsift.models.encoder import network, pretrained

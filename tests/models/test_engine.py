@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from benchmarks.harness.toys import FILLER, examples
+from harness.toys import FILLER, examples
 from tests.models.test_encoder import DEVICES
 from textsift.decision.policy import Policy
 from textsift.decision.thresholds import DEFAULT_THRESHOLDS, Threshold

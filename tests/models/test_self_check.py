@@ -8,7 +8,7 @@ import torch
 from prometheus_client import REGISTRY
 from torch.nn.attention import varlen
 
-from benchmarks.harness.toys import examples
+from harness.toys import examples
 from tests.support.pretend_gpu import CUDA, attention_by_bounds, pretend_gpu
 from textsift.admin import checks, gpu_check
 from textsift.config.settings import FastPath, Settings

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import torch
 
-from benchmarks.harness.toys import SMALL, examples, tuned_encoder, write_encoder
+from harness.toys import SMALL, examples, tuned_encoder, write_encoder
 from textsift import UsageError
 from textsift.data.examples import Example
 from textsift.models.bundle import BundleLoader, write_bundle

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from typer.testing import CliRunner
 
-from benchmarks.harness.toys import write_examples
+from harness.toys import write_examples
 from textsift.cli.main import app
 from textsift.models.kinds import KINDS, ModelKind
 from textsift.models.model import Model, Options

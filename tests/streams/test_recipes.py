@@ -5,9 +5,9 @@ import tomllib
 
 import pytest
 
-from benchmarks.harness.brokers import ROOT, until
-from benchmarks.harness.processes import textsift
-from benchmarks.harness.workers import write_config
+from harness.brokers import ROOT, until
+from harness.processes import textsift
+from harness.workers import write_config
 from textsift import Classifier
 from textsift.admin.checks import findings
 from textsift.config.loading import load_settings

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from benchmarks.harness.brokers import until
+from harness.brokers import until
 from tests.support.apicurio import Apicurio
 from tests.support.registry import Registry
 from tests.support.writers import WRITERS

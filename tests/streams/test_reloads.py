@@ -2,7 +2,7 @@
 
 import signal
 
-from benchmarks.harness.brokers import until
+from harness.brokers import until
 
 
 def test_a_reload_takes_up_a_list_and_a_shadows_output_and_refuses_a_broken_list(site, tmp_path, apache_kafka):

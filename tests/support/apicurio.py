@@ -4,7 +4,7 @@ import subprocess
 
 import httpx
 
-from benchmarks.harness.brokers import free_port, until
+from harness.brokers import free_port, until
 
 VERSION = "2.6.13.Final"
 ARTIFACT = f"io.apicurio:apicurio-registry-app:{VERSION}:tar.gz:all"

@@ -7,7 +7,7 @@ import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from benchmarks.harness.brokers import free_port
+from harness.brokers import free_port
 
 
 class Registry:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from benchmarks.harness.toys import PETS, SMALL, SPAM, THEMES, examples, sentence, tuned_encoder, write_examples
+from harness.toys import PETS, SMALL, SPAM, THEMES, examples, sentence, tuned_encoder, write_examples
 from textsift import Classifier, UsageError
 from textsift.cli.main import app
 from textsift.data.examples import Example

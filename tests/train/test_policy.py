@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import precision_score
 
-from benchmarks.harness.toys import SMALL, examples
+from harness.toys import SMALL, examples
 from textsift import Classifier, UsageError
 from textsift.data.examples import Example
 from textsift.train.policy import Target, entry_for, lowest_threshold

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.harness.toys import SMALL, THEMES, examples, write_encoder
+from harness.toys import SMALL, THEMES, examples, write_encoder
 from textsift import Classifier, UsageError
 from textsift.data.examples import Example
 from textsift.models.spam.model import LEAST_PENALTY

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from benchmarks.harness.brokers import until
+from harness.brokers import until
 from tests.web.conftest import BOTH, SPAM, SPORTS, answer, refusal, request
 from textsift import Classifier
 from textsift.config.settings import Settings

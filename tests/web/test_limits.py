@@ -5,7 +5,7 @@ import logging
 
 import pytest
 
-from benchmarks.harness.brokers import until
+from harness.brokers import until
 from tests.web.conftest import SPORTS, answer, refusal, request
 from textsift.config.loading import load_settings
 from textsift.config.settings import ApiSettings

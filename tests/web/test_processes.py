@@ -11,9 +11,9 @@ from hypothesis import HealthCheck, given, settings
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
-from benchmarks.harness.brokers import free_port, until
-from benchmarks.harness.toys import PETS, examples
-from benchmarks.harness.workers import WorkerProcess
+from harness.brokers import free_port, until
+from harness.toys import PETS, examples
+from harness.workers import WorkerProcess
 from tests.web.conftest import answer, refusal, request
 
 MODERATOR = {"Authorization": "Bearer moderator-key"}

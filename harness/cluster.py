@@ -9,7 +9,7 @@ from typing import Self
 
 from confluent_kafka import ElectionType, KafkaException
 
-from benchmarks.harness.brokers import ApacheKafka, Broker, free_port, until
+from harness.brokers import ApacheKafka, Broker, free_port, until
 
 
 class Relay:

@@ -12,8 +12,8 @@ from typing import Any, Self
 import tomli_w
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.harness.brokers import Broker, free_port, until
-from benchmarks.harness.processes import Patch, start
+from harness.brokers import Broker, free_port, until
+from harness.processes import Patch, start
 from textsift.config.settings import Settings
 from textsift.daemon.monitoring.health import Health
 from textsift.daemon.service import serve

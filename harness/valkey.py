@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import valkey
 
-from benchmarks.harness.brokers import free_port, until
+from harness.brokers import free_port, until
 
 PROGRAM = shutil.which("valkey-server") or shutil.which("redis-server")
 

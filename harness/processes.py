@@ -15,7 +15,7 @@ from pathlib import Path
 Patch = Callable[[], None]  # a module's own function, which changes the product in the fork before it starts
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["benchmarks.harness.preload"])
+_FORKS.set_forkserver_preload(["harness.preload"])
 
 
 def _main(arguments: list[str], streams: Sequence[Path], env: dict[str, str], cwd: Path, patch: Patch | None) -> None:
