@@ -5,8 +5,10 @@ for review. So a faint score is a sign, and so is a phrase, which needs no label
 """
 
 import re
+from collections.abc import Mapping
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
 from textsift.decision.rules.lists import read_list
 from textsift.decision.rules.subject import Subject
@@ -49,3 +51,8 @@ def sign_in(classification: Classification, subject: Subject | None) -> Cause | 
     if subject and (phrase := phrase_in(subject)):
         return SignCause(sign="self_harm", match=phrase, never_block=True)
     return None
+
+
+def is_sign(cause: Mapping[str, Any]) -> bool:
+    """Whether `sign_in` gave that cause. A sign asks for a look, and is no finding that the label applies."""
+    return "sign" in cause or (cause.get("threshold") == FAINT_SCORE and "never_block" in cause)

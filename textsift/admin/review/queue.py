@@ -6,7 +6,8 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from textsift.admin.review.case import Case, Reviewed
+from textsift.admin.review.case import Case
+from textsift.decision.review import Reviewed
 from textsift.errors import UsageError
 from textsift.kafka import Cluster, Consumer, Producer
 from textsift.kafka.reading import read_to_end

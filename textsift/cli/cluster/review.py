@@ -13,9 +13,10 @@ from textsift.terminal import printable
 
 if TYPE_CHECKING:
     from textsift.admin.feedback import FeedbackAdmin
-    from textsift.admin.review.case import Answer, Case, Reviewed
+    from textsift.admin.review.case import Case
     from textsift.admin.review.words import Explainer
     from textsift.config.settings import Settings
+    from textsift.decision.review import Answer, Reviewed
 
 _LABEL_KEYS = string.digits[1:] + "0" + string.ascii_uppercase
 _HELP = "y right as it is · n harmless · a label's key: give it, or take it away · e type labels · s skip · q quit"
@@ -80,7 +81,7 @@ def _configured_topic(settings: "Settings") -> str:
 
 
 def _reviewed(admin: "FeedbackAdmin", names: list[str] | None) -> dict[str, "Reviewed"]:
-    from textsift.admin.review.case import Reviewed
+    from textsift.decision.review import Reviewed
 
     learning = admin.state().learning
     if not learning:
