@@ -5,6 +5,7 @@ from importlib import import_module
 
 for _name in (
     "textsift.cli.main",
+    "textsift.console.service",
     "textsift.daemon.process.launch",
     "textsift.daemon.service",
     "textsift.daemon.learning.election",

@@ -17,7 +17,10 @@ def imports(*paths):
             yield from ([*node.module.split("."), alias.name] for alias in node.names)
 
 
-@pytest.mark.parametrize(("library", "place"), [("kafka", "kafka/"), ("prometheus_client", "daemon/")])
+@pytest.mark.parametrize(
+    ("library", "place"),
+    [("kafka", "kafka/"), ("prometheus_client", ("daemon/", "console/")), ("sqlalchemy", "console/")],
+)
 def test_a_library_stays_in_its_place(library, place):
     users = [path for path in PACKAGE.rglob("*.py") if any(name[0] == library for name in imports(path))]
     assert users and all(path.relative_to(PACKAGE).as_posix().startswith(place) for path in users)

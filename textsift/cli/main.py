@@ -2,7 +2,7 @@
 
 import typer
 
-from textsift.cli.cluster import check, dead_letters, demo, feedback, forget, review, run
+from textsift.cli.cluster import check, console, dead_letters, demo, feedback, forget, review, run
 from textsift.cli.local import classify, compare, evaluate, inspect, policy, train
 from textsift.terminal import conclude
 
@@ -26,6 +26,7 @@ for command in (
     app.command()(command)
 for command in (policy.policy, compare.compare, review.review, forget.forget):
     app.command()(command)
+app.add_typer(console.app, name="console")
 app.add_typer(dead_letters.app, name="dead-letters")
 app.add_typer(feedback.app, name="feedback")
 

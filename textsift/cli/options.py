@@ -14,6 +14,9 @@ from textsift.errors import UsageError
 
 Config = Annotated[Path | None, Option("--config", metavar="FILE", help="A TOML file of settings.")]
 Bootstrap = Annotated[str | None, Option(metavar="HOST:PORT", help="The Kafka broker.")]
+DatabaseUrl = Annotated[
+    str | None, Option(metavar="URL", help="The console's database.  [default: sqlite:///textsift-console.db]")
+]
 Device = Annotated[str | None, Option(metavar="D", help="auto (the default), cpu, cuda, cuda:N or cuda:all.")]
 Models = Annotated[list[str] | None, Option("--model", metavar="NAME=DIR", help="A bundle, under a name. Repeatable.")]
 EncoderFolder = Annotated[

@@ -134,6 +134,16 @@ class ContextSettings(Section):
     decision_hours: float = Field(24, gt=0, le=100_000)
 
 
+class ConsoleSettings(Section):
+    database: str = Field("sqlite:///textsift-console.db", repr=False)
+    host: str = "127.0.0.1"
+    port: int = Field(8090, ge=0, le=65535)
+    decisions: Topic = "decisions"
+    appeals: Topic = "appeals"
+    audit_share: Share = 0.002
+    claim_seconds: float = Field(600, gt=0)
+
+
 class LogSettings(Section):
     format: Literal["text", "json"] = "text"
 
@@ -284,6 +294,7 @@ class Settings(BaseSettings):
     registry: RegistrySettings | None = None
     http: HttpSettings = HttpSettings()
     api: ApiSettings = ApiSettings()
+    console: ConsoleSettings = ConsoleSettings()
     worker: WorkerSettings = WorkerSettings()
     log: LogSettings = LogSettings()
     learning: LearningSettings = LearningSettings()

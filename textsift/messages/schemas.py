@@ -10,7 +10,8 @@ from textsift.messages.posts import PostMessage
 from textsift.messages.verdicts import VerdictMessage
 
 
-def schemas() -> dict[str, dict[str, Any]]:
+def schemas(**others: Any) -> dict[str, dict[str, Any]]:
+    """`others` are the shapes of a higher package's messages."""
     shapes = {"post": PostMessage, "verdict": VerdictMessage, "feedback": FeedbackMessage, "configuration": Settings}
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return {name: dialect | TypeAdapter(shape).json_schema() for name, shape in shapes.items()}
+    return {name: dialect | TypeAdapter(shape).json_schema() for name, shape in (shapes | others).items()}

@@ -1,0 +1,1 @@
+"""The database, on SQLite or PostgreSQL: its connection, its tables and their migrations."""
