@@ -1,5 +1,6 @@
 """The real worker on the embedded broker, and a client to talk to it: what the demo runs."""
 
+import itertools
 import json
 import time
 from collections.abc import Iterator, Sequence
@@ -7,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from textsift.config.loading import load_settings
-from textsift.config.settings import HttpSettings, KafkaSettings, Settings
+from textsift.config.settings import HttpSettings, KafkaSettings, Route, Settings
 from textsift.daemon.monitoring.health import Health
 from textsift.daemon.service import serve
 from textsift.errors import TextsiftError
@@ -19,6 +20,7 @@ from textsift.messages.records import Outgoing
 
 class Sandbox:
     def __init__(self, settings: Settings, health: Health) -> None:
+        self.settings, self._ids = settings, itertools.count(1)
         self._route, self._feedback, self._health = settings.routes[0], settings.kafka.feedback, health
         cluster = Cluster(settings.kafka)
         self._producer, self._consumer = Producer(cluster), Consumer(cluster)
@@ -26,7 +28,7 @@ class Sandbox:
 
     def classify(self, texts: Sequence[str]) -> list[dict[str, Any]]:
         """Sends posts through Kafka, and waits for their verdicts."""
-        posts = [to_json({"id": id, "text": text}) for id, text in enumerate(texts)]
+        posts = [to_json({"id": next(self._ids), "text": text}) for text in texts]
         self._producer.write([Outgoing(self._route.input, None, post) for post in posts])
         verdicts: list[dict[str, Any]] = []
         while len(verdicts) < len(texts):
@@ -63,9 +65,10 @@ def _updates(version: str) -> int:
 def sandbox(device: str | None, encoder: str | None) -> Iterator[Sandbox]:
     # Of the user's variables only the worker's count: the others may be meant for a real deployment.
     worker = load_settings(None, {"worker.device": device, "worker.encoder": encoder}).worker
-    settings = Settings.model_construct(worker=worker, http=HttpSettings(port=0))
+    settings = Settings.model_construct(worker=worker, http=HttpSettings(port=0), routes=[Route(explain=True)])
     kafka = settings.kafka
     topics = [settings.routes[0].input, *settings.outputs, kafka.dead_letters, kafka.feedback, kafka.state]
+    topics += [settings.console.decisions, settings.console.appeals]
     with ExitStack() as stack:
         bootstrap = stack.enter_context(embedded_broker(topics))
         settings = settings.model_copy(update={"kafka": KafkaSettings(bootstrap=bootstrap, options=CLIENT_OPTIONS)})

@@ -14,8 +14,9 @@ def demo(
     device: Device = None,
     encoder: EncoderFolder = None,
 ) -> None:
-    """Try it: an embedded broker, the real worker, sample posts, then whatever you type."""
+    """Try it: an embedded broker, the real worker, sample posts, the review console, and whatever you type."""
     from textsift.admin.demo import sandbox
+    from textsift.console.trial import trial_console
 
     print("Starting the worker. The first run downloads the encoder, about 480 MB.", file=sys.stderr)
     with sandbox(device, encoder) as box:
@@ -32,13 +33,16 @@ def demo(
         show(PET_POSTS[1:], box.classify(PET_POSTS[1:]))
         if once:
             return
-        print("Type a post in English or Chinese. Ctrl-D ends the demo.")
-        try:
-            while True:
-                if text := input("> ").strip():
-                    show([text], box.classify([text]))
-        except (EOFError, KeyboardInterrupt):
-            print()
+        with trial_console(box.settings) as (address, name, password):
+            print(f"The posts that went to review are waiting in the console, at {address}")
+            print(f"Sign in as {name}, with the password {password}\n")
+            print("Type a post in English or Chinese. Ctrl-D ends the demo.")
+            try:
+                while True:
+                    if text := input("> ").strip():
+                        show([text], box.classify([text]))
+            except (EOFError, KeyboardInterrupt):
+                print()
 
 
 def show(posts: Sequence[str], verdicts: Sequence[Mapping[str, Any]]) -> None:
