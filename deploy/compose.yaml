@@ -33,6 +33,31 @@ services:
     restart: unless-stopped
     stop_grace_period: 20s
 
+  # To sign in:  docker compose -f deploy/compose.yaml exec console textsift console add-user NAME --role admin
+  console:
+    build: ..
+    command: ["console", "serve", "--config", "/etc/textsift/textsift.toml", "--bootstrap", "kafka:19092", "--host", "0.0.0.0"]
+    environment:
+      TEXTSIFT_CONSOLE__DATABASE: postgresql://textsift@postgres/textsift
+    volumes: ["./worker:/etc/textsift:ro"]
+    ports: ["127.0.0.1:8090:8090"]
+    networks: [default, database]
+    depends_on: { kafka: { condition: service_healthy }, postgres: { condition: service_healthy } }
+    healthcheck:
+      test: ["CMD", "python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8090/readyz', timeout=10)"]
+    restart: unless-stopped
+
+  postgres:
+    image: postgres:17
+    environment:
+      POSTGRES_USER: textsift
+      POSTGRES_HOST_AUTH_METHOD: trust # it has no published port, and only the console is on its network
+    networks: [database]
+    healthcheck:
+      test: ["CMD", "pg_isready", "--host", "127.0.0.1", "--username", "textsift"]
+      interval: 5s
+      retries: 12
+
   producer:
     build: ..
     entrypoint: ["python", "/examples/producer.py", "kafka:19092", "--count", "400000"]
@@ -55,3 +80,6 @@ services:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /dashboards/textsift.json
     ports: ["127.0.0.1:3000:3000"]
+
+networks:
+  database: { internal: true }

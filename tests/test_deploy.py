@@ -8,6 +8,9 @@ from pathlib import Path
 
 import yaml
 
+from textsift.config.settings import ConsoleSettings
+from textsift.console.storage.database import parsed
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -48,3 +51,15 @@ def test_the_image_can_log_in_to_msk_and_takes_a_reload_as_process_1():
     dockerfile = (ROOT / "Dockerfile").read_text(encoding="utf-8")
     assert re.search(r"/src\[[\w,]*\bmsk\b", dockerfile) and 'ENTRYPOINT ["textsift"]' in dockerfile
     assert "sh -c 'kill -HUP 1'" in (ROOT / "deploy/worker/textsift.toml").read_text(encoding="utf-8")
+
+
+def test_both_deployments_run_the_console_on_the_postgresql_beside_it():
+    console, _, _, database = yaml.safe_load_all((ROOT / "deploy/kubernetes-console.yaml").read_text(encoding="utf-8"))
+    (container,) = console["spec"]["template"]["spec"]["containers"]
+    services = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text(encoding="utf-8"))["services"]
+    name, port = "TEXTSIFT_CONSOLE__DATABASE", ConsoleSettings().port
+    assert parsed(next(v["value"] for v in container["env"] if v["name"] == name)).host == database["metadata"]["name"]
+    assert services[parsed(services["console"]["environment"][name]).host]["image"].startswith("postgres:")
+    assert container["ports"][0]["containerPort"] == port and services["console"]["ports"] == [
+        f"127.0.0.1:{port}:{port}"
+    ]

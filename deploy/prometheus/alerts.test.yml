@@ -17,7 +17,7 @@ tests:
         job: textsift
         severity: critical
       exp_annotations:
-        summary: A worker does not answer.
+        summary: A worker or the console does not answer.
         action: 'Read its log: the last line names the cause.'
 - interval: 1m
   input_series:
@@ -200,3 +200,34 @@ tests:
       exp_annotations:
         summary: The API is full or failing for many of its callers.
         action: For status 429, add workers. For any other, read the log.
+- interval: 1m
+  input_series:
+  - series: textsift_console_oldest_case_seconds{job="textsift"}
+    values: 13800+60x40
+  - series: textsift_console_unsent_records{job="textsift"}
+    values: 0x10 3x30
+  alert_rule_test:
+  - eval_time: 15m
+    alertname: TextsiftOldQueue
+    exp_alerts: []
+  - eval_time: 25m
+    alertname: TextsiftOldQueue
+    exp_alerts:
+    - exp_labels:
+        job: textsift
+        severity: warning
+      exp_annotations:
+        summary: A case has waited in the console for over four hours.
+        action: Add moderators, or fit the thresholds to the team with `textsift policy --review-share`.
+  - eval_time: 20m
+    alertname: TextsiftConsoleStuck
+    exp_alerts: []
+  - eval_time: 35m
+    alertname: TextsiftConsoleStuck
+    exp_alerts:
+    - exp_labels:
+        job: textsift
+        severity: critical
+      exp_annotations:
+        summary: The console cannot read verdicts, or its decisions are not taking effect.
+        action: Read the console's /readyz, or the last error in its log.

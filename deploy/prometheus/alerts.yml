@@ -2,12 +2,12 @@ groups:
 - name: textsift
   rules:
   - alert: TextsiftDown
-    expr: up{job="textsift"} == 0
+    expr: up{job=~"textsift(-console)?"} == 0
     for: 2m
     labels:
       severity: critical
     annotations:
-      summary: A worker does not answer.
+      summary: A worker or the console does not answer.
       action: 'Read its log: the last line names the cause.'
   - alert: TextsiftStalled
     expr: sum by (job) (textsift_lag_records) > 0 and sum by (job) (rate(textsift_records_total[5m])) == 0
@@ -89,3 +89,19 @@ groups:
     annotations:
       summary: The API is full or failing for many of its callers.
       action: For status 429, add workers. For any other, read the log.
+  - alert: TextsiftOldQueue
+    expr: max by (job) (textsift_console_oldest_case_seconds) > 4 * 3600
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: A case has waited in the console for over four hours.
+      action: Add moderators, or fit the thresholds to the team with `textsift policy --review-share`.
+  - alert: TextsiftConsoleStuck
+    expr: max by (job) (textsift_console_trouble) == 1 or min by (job) (min_over_time(textsift_console_unsent_records[15m])) > 0
+    for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: The console cannot read verdicts, or its decisions are not taking effect.
+      action: Read the console's /readyz, or the last error in its log.

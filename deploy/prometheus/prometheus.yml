@@ -6,3 +6,6 @@ scrape_configs:
   - job_name: textsift
     static_configs:
       - targets: ["worker:9464"]
+  - job_name: textsift-console
+    static_configs:
+      - targets: ["console:8090"]

@@ -15,10 +15,12 @@ import pytest
 import torch
 
 from harness.brokers import ROOT, free_port, until
+from harness.consoles import Team
 from harness.processes import textsift
 from harness.toys import SMALL, examples
 from harness.workers import Served
 from tests.conftest import need
+from textsift.console.cases import quality
 from textsift.daemon.monitoring import metrics
 from textsift.daemon.monitoring.gpu import watch_gpu
 from textsift.data.examples import Example
@@ -104,7 +106,13 @@ def test_prometheus_takes_the_metrics_and_rules_and_answers_the_dashboard(site, 
         "scrape_interval": "1s",
         "static_configs": [{"targets": [f"127.0.0.1:{worker.port}"]}],
     }
-    (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
+    team = Team(site, f"sqlite:///{tmp_path}/console.db")
+    with team.database.writing() as db:
+        measures = ("decided", "review judged", "allow judged")
+        quality.count(db, [(quality.day_of(team.database.clock()), measure, quality.ANY, 1) for measure in measures])
+    console = team.process().ready()
+    other = job | {"job_name": "textsift-console", "static_configs": [{"targets": [f"127.0.0.1:{console.port}"]}]}
+    (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job, other]}))
     served = Served(free_port())
     command = ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
     prometheus = subprocess.Popen([*command, f"--web.listen-address=127.0.0.1:{served.port}"], cwd=tmp_path)
@@ -131,8 +139,9 @@ def test_prometheus_takes_the_metrics_and_rules_and_answers_the_dashboard(site, 
         done = subprocess.run(["promtool", *arguments], cwd=ROOT / "deploy/prometheus", input=stdin, text=True)
         assert done.returncode == 0
 
-    exposed = worker.get("/metrics")[1]
-    promtool("check", "metrics", stdin=exposed)
+    exposed = worker.get("/metrics")[1] + console.get("/metrics")[1]
+    for server in (worker, console):
+        promtool("check", "metrics", stdin=server.get("/metrics")[1])
     promtool("check", "config", "prometheus.yml")
     promtool("check", "rules", "alerts.yml")
     promtool("test", "rules", "alerts.test.yml")
