@@ -8,11 +8,11 @@ from pathlib import Path
 
 from benchmarks.console import faults, million, rate
 from benchmarks.console.bench import Bench
-from benchmarks.harness.brokers import ApacheKafka
-from benchmarks.harness.consoles import Team
-from benchmarks.harness.postgres import Postgres
-from benchmarks.harness.workers import Site
 from benchmarks.tables import publish
+from harness.brokers import ApacheKafka
+from harness.consoles import Team
+from harness.postgres import Postgres
+from harness.workers import Site
 from textsift.config.settings import STARTERS
 
 PARTS = {"rate": rate, "million": million, "faults": faults}

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from confluent_kafka import Producer
 
-from benchmarks.harness.brokers import ApacheKafka
-from benchmarks.harness.consoles import HARMS, Team, verdict
-from benchmarks.harness.postgres import Postgres
-from benchmarks.harness.toys import FILLER, THEMES
+from harness.brokers import ApacheKafka
+from harness.consoles import HARMS, Team, verdict
+from harness.postgres import Postgres
+from harness.toys import FILLER, THEMES
 
 _WORDS = [*FILLER, *(word for words in THEMES.values() for word in words)]
 

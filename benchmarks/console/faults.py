@@ -12,7 +12,7 @@ from contextlib import suppress
 import httpx
 
 from benchmarks.console.bench import Bench
-from benchmarks.harness.brokers import until
+from harness.brokers import until
 
 HEADINGS = ["kills", "cases", "decided with no broker", "lost", "decided twice", "with no feedback", "repeated records"]
 _CASES = 600

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Text, cast, literal, select
 
 from benchmarks.console.bench import Bench
-from benchmarks.harness.brokers import until
+from harness.brokers import until
 from textsift.console.storage.tables import cases, members, posts, waiting
 
 HEADINGS = ["waiting", "claim: median ms", "longest", "decision: median ms", "longest", "CPU for both, ms"]

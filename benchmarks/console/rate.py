@@ -5,8 +5,8 @@ import time
 from sqlalchemy import func, select
 
 from benchmarks.console.bench import Bench
-from benchmarks.harness.brokers import until
 from benchmarks.memory import resident_megabytes
+from harness.brokers import until
 from textsift.console.storage.tables import positions
 
 HEADINGS = [

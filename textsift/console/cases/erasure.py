@@ -13,7 +13,7 @@ from textsift.console.storage.columns import as_name
 from textsift.console.storage.database import Database
 from textsift.console.storage.tables import appeals, cases, decisions, members, notes, outbox, posts, put, waves
 from textsift.messages.markup import read_html
-from textsift.models.corrections.marks import marks_of
+from textsift.models.labelled.marks import marks_of
 
 _AT_ONCE = 500  # posts in one transaction, so that moderators do not wait
 _MARKS = ("name", "author", "wording")  # the columns by which a post can be forgotten

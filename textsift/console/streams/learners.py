@@ -13,8 +13,8 @@ from textsift.kafka import Cluster, Consumer
 from textsift.kafka.reading import read_to_end
 from textsift.models.kinds import KINDS
 from textsift.models.manifest import locate, read_manifest
+from textsift.state.chunks import Assembly
 from textsift.state.learning_models import learning_models
-from textsift.state.pieces import Assembly
 from textsift.state.snapshots import PROGRESS
 
 _LOOK_SECONDS = 2
@@ -38,7 +38,7 @@ class Learners:
 
     def __init__(self, cluster: Cluster, database: Database, pause: Callable[[float], object]) -> None:
         self._cluster, self._database, self._pause = cluster, database, pause
-        self._progress = Assembly(cluster.settings.group, lambda slot: slot.name == PROGRESS)
+        self._progress = Assembly(cluster.settings.group, lambda key: key.name == PROGRESS)
         self._consumer: Consumer | None = None
 
     def step(self) -> None:

@@ -24,7 +24,7 @@ from textsift.messages.origins import name_at
 from textsift.messages.paths import as_text
 from textsift.messages.posts import Post, Skipped, read_post
 from textsift.messages.records import Partition, Record
-from textsift.models.corrections.marks import marks_of
+from textsift.models.labelled.marks import marks_of
 from textsift.models.results import Classification
 
 log = logging.getLogger(__name__)
