@@ -132,6 +132,7 @@ class Site:
         self.posts, self.verdicts, self.dead_letters, self.feedback, self.state = (
             f"{self.group}.{name}" for name in ("posts", "verdicts", "dead-letters", "feedback", "state")
         )
+        self.waves = f"{self.group}.waves"
         self.models = {name: str(source) for name, source in models.items()}
 
     def values(
@@ -139,14 +140,18 @@ class Site:
     ) -> Values:
         own = {"dead_letters": self.dead_letters, "feedback": self.feedback, "state": self.state}
         options = self.broker.options | {"heartbeat_interval_ms": 300} | (options or {})
-        return {
-            "kafka": {"bootstrap": self.broker.bootstrap, "group": self.group, "options": options}
-            | own
-            | (kafka or {}),
-            "http": {"port": free_port()},
-            "models": self.models,
-            "routes": [{"input": self.posts, "output": self.verdicts} | (route or {})],
-        } | sections
+        return (
+            {
+                "kafka": {"bootstrap": self.broker.bootstrap, "group": self.group, "options": options}
+                | own
+                | (kafka or {}),
+                "http": {"port": free_port()},
+                "models": self.models,
+                "routes": [{"input": self.posts, "output": self.verdicts} | (route or {})],
+            }
+            | sections
+            | {"context": {"waves": self.waves} | sections.get("context", {})}
+        )
 
     def config(self, **changes: Any) -> Path:
         """A file of its settings, for the commands."""

@@ -127,7 +127,7 @@ def valkey():
 def site(broker, bundles, tmp_path):
     site = Site(broker, bundles, tmp_path)
     if not broker.real:
-        for topic in (site.verdicts, site.dead_letters, site.feedback, site.state):
+        for topic in (site.verdicts, site.dead_letters, site.feedback, site.state, site.waves):
             broker.create(topic)
     yield site
     site.close()

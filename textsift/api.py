@@ -26,7 +26,8 @@ class Classifier:
     """Loads bundles once, and gives texts the verdicts that a worker would which has had no feedback.
 
     `models` maps names to bundle folders. Without it they are those of the `config` file, or the three starters.
-    The file's thresholds and rules apply, and are the attribute `policy`.
+    The file's thresholds and rules apply, and are the attribute `policy`. Events are counted in the file's context
+    store, or with `shared_context=False` always in this object's own memory.
 
         classifier = Classifier({"tickets": "bundles/tickets"})
         (verdict,) = classifier.classify(["My parcel never came"])
@@ -40,6 +41,7 @@ class Classifier:
         config: str | Path | None = None,
         device: str | None = None,
         encoder: str | Path | None = None,
+        shared_context: bool = True,
     ) -> None:
         flags = {f"models.{name}": str(source) for name, source in (models or {}).items()}
         given = {"worker.device": device, "worker.encoder": str(encoder) if encoder else None}
@@ -47,6 +49,8 @@ class Classifier:
         sources = {name: settings.models[name] for name in models or settings.models}
         manifests_of(sources)  # a wrong folder is refused before torch is loaded
 
+        from textsift.context.tracker import Tracker
+        from textsift.judge.counting import Counting
         from textsift.judge.step import Judge, direct
         from textsift.models.engine import Engine
         from textsift.serving.loading import ModelSet, bundle_loader
@@ -54,6 +58,9 @@ class Classifier:
         settings = settings.model_copy(update={"models": sources, "shadow": {}})
         loaded = ModelSet.load(settings, bundle_loader(settings.worker))
         self._judge = Judge(direct(Engine(loaded.bases)), loaded.policy)
+        context = settings.context if shared_context else settings.context.model_copy(update={"url": ""})
+        counting = Counting(Tracker.open(context, settings.kafka.group)) if context.enabled else None
+        self._events_judge = replace(self._judge, context=counting)
         self._routes = {route.input: route for route in settings.routes}
         self.policy: Policy = loaded.policy
         self.models = list(sources)
@@ -77,6 +84,8 @@ class Classifier:
         self, events: Iterable[Mapping[str, Any] | str], *, route: str | None = None, explain: bool = False
     ) -> Iterator[dict[str, Any]]:
         """What the worker would make of each event, read by the `config` file's route for the input topic `route`.
+
+        Authors and waves are counted in order, and the counts go on from one call to the next.
 
         An event that gets no verdict gives `{"id": N, "skipped": reason}`, or `{"id": N, "rejected": reason,
         "detail": ...}` in place of a dead letter, where N counts the events from 1.
@@ -117,7 +126,7 @@ class Classifier:
         self, read: Iterable[Post | Skipped | Rejected], explain: bool
     ) -> Iterator[Judged | Skipped | Rejected]:
         for some in _slices(read):
-            judged = iter(self._judge.judge([replace(p, explain=explain) for p in some if isinstance(p, Post)]))
+            judged = iter(self._events_judge.judge([replace(p, explain=explain) for p in some if isinstance(p, Post)]))
             yield from (next(judged) if isinstance(each, Post) else each for each in some)
 
     def _route(self, topic: str | None) -> Route:

@@ -4,7 +4,7 @@ import uuid
 import pytest
 
 from textsift.config.settings import ContextSettings, Route
-from textsift.context.tracker import Tracker, open_store
+from textsift.context.tracker import Tracker
 from textsift.decision.rules.subject import Subject
 from textsift.messages.posts import read_post
 from textsift.messages.records import Partition, Record
@@ -31,7 +31,7 @@ def observe(tracker, posts):
 
 def tracker_of(group=None, **settings):
     settings = ContextSettings(**settings)
-    return Tracker(settings, open_store(settings, group or f"[{uuid.uuid4().hex}]"))
+    return Tracker.open(settings, group or f"[{uuid.uuid4().hex}]")
 
 
 @pytest.fixture(params=["memory", "valkey"])

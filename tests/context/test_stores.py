@@ -99,7 +99,7 @@ def test_a_wave_is_suspect_by_a_good_share_of_flags_from_several_authors(tracker
     few = crowd("@kim", range(40)) + crowd("@kim", range(40, 46), flagged=True)
     many = crowd("@lee", range(10)) + crowd("@lee", range(10, 20), flagged=True)
     assert [observe(tracker, posts)[-1].suspect for posts in (one_abuser, few, many)] == [False, False, True]
-    assert observe(tracker, [post("@kim @lee")])[0].indicator == "@lee"  # a larger wave is no cover
+    assert observe(tracker, [post("@kim @lee")])[0].message["wave"]["posts"] == 21  # a larger wave is no cover
 
 
 def test_a_forgotten_author_leaves_every_count(tracker):

@@ -34,6 +34,9 @@ class Group:
         self.position = {p: self.position.get(p, self.committed.get(p, 0)) for p in sorted(self.target)}
         self.rejoining, self._generation = False, self._generation + 1
 
+    def has_only_a_part(self):
+        return False
+
     def changes(self):
         changes, self._changes = self._changes, []
         return changes

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from textsift.config.settings import RegistrySettings, Settings
+from textsift.context.tracker import ONLY_A_PART, Tracker
 from textsift.cores import Rank, cores
 from textsift.daemon.topics import learns, own_topics
 from textsift.decision.policy import Policy
@@ -40,6 +41,8 @@ def findings(settings: Settings) -> Iterator[Finding]:
         yield _failed("policy", error)
     else:
         yield from _policy(policy)
+    if settings.context.enabled:
+        yield _context(settings)
     try:
         socket.create_server((settings.http.host, settings.http.port)).close()
     except OSError as error:
@@ -65,6 +68,19 @@ def _policy(policy: Policy) -> Iterator[Finding]:
         yield Finding("ok" if rule.size else "note", "policy", f"{rule}{listed}")
         if rule.exceptions:
             yield Finding("ok", "policy", f"rule {rule.name}, except{_first(rule.first_exceptions, rule.exceptions)}")
+
+
+def _context(settings: Settings) -> Finding:
+    if not settings.context.url:
+        alone = settings.worker.processes == 1
+        return Finding(
+            "ok" if alone else "note", "context", f"if there are several, {ONLY_A_PART}" if alone else ONLY_A_PART
+        )
+    try:
+        Tracker.open(settings.context, settings.kafka.group).store.check()
+    except TextsiftError as error:
+        return Finding("FIX", "context", f"verdicts would go without it: {error}", error.exit_code)
+    return Finding("ok", "context", "the shared store answers")
 
 
 def _first(entries: tuple[str, ...], size: int) -> str:
@@ -172,6 +188,8 @@ def _topics(settings: Settings, cluster: Cluster, learning: bool) -> Iterator[Fi
             yield Finding("note", subject, "does not exist yet; the worker will create it")
         else:
             yield Finding("FIX", subject, "does not exist; create it, or set kafka.create_topics", 1)
+    if settings.context.enabled and (waves := settings.context.waves) not in present and not kafka.create_topics:
+        yield Finding("note", f"topic {waves}", "does not exist; until you create it, waves are not announced")
     if isinstance(processes, int) and processes > (partitions := sum(present.get(t, processes) for t in inputs)):
         yield Finding("note", "processes", f"{processes} for {partitions} input partitions, so some will be idle")
     if learning and kafka.state in present:

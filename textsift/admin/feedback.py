@@ -13,7 +13,16 @@ from textsift.errors import TextsiftError, UsageError
 from textsift.kafka import Cluster, Consumer, Producer
 from textsift.kafka.reading import read_to_end
 from textsift.messages.dead_letters import Rejected
-from textsift.messages.feedback import COMMAND_HEADER, Command, Forget, ModelCommand, Rollback, Undo, decode_feedback
+from textsift.messages.feedback import (
+    COMMAND_HEADER,
+    WAVES,
+    Command,
+    Forget,
+    ModelCommand,
+    Rollback,
+    Undo,
+    decode_feedback,
+)
 from textsift.messages.json_text import to_json
 from textsift.messages.records import Offsets, Outgoing, Partition, Record
 from textsift.state.archive import FORGOTTEN, REFUSED, REPEATED, UNDONE, Position, is_archived
@@ -49,7 +58,7 @@ class FeedbackAdmin:
         messages = [Outgoing(topic, None, to_json(fields), [(_SENDING_HEADER, mark)]) for fields in feedback.values()]
         for (place, fields), message in zip(feedback.items(), messages, strict=True):
             try:
-                decode_feedback(Record(Partition(topic, 0), 0, None, message.value), [fields["model"]], [])
+                decode_feedback(Record(Partition(topic, 0), 0, None, message.value), [fields.get("model", WAVES)], [])
             except Rejected as rejection:
                 raise UsageError(f"{place}: {rejection.detail}") from None
             if message.size > limit:
@@ -62,7 +71,7 @@ class FeedbackAdmin:
         starts = self.ends()
         header = _SENDING_HEADER, self.send(feedback)
         records = [record for record in self._records(starts) if header in record.headers]
-        models = [fields["model"] for fields in feedback.values()]
+        models = [fields.get("model", WAVES) for fields in feedback.values()]
         lasts = {(r.partition.partition, model): r.offset for r, model in zip(records, models, strict=False)}
 
         def read(state: LearningState) -> bool:
@@ -178,7 +187,7 @@ class FeedbackAdmin:
             if not (pieces := [piece for piece in named if id in (piece.id, piece.entry.place)]):
                 whose = f" for {model}" if model else ""
                 raise UsageError(f"no feedback{whose} has the id {id}; `textsift feedback list` shows the ids")
-            standing = [p for p in pieces if p.outcome not in _GONE and p.model in state.learning]
+            standing = [p for p in pieces if p.outcome not in _GONE and state.takes(p.model)]
             if all(piece.outcome == REPEATED for piece in standing):
                 why = pieces[0].outcome if pieces[0].outcome in (*_GONE, REPEATED) else "for no learning model"
                 raise UsageError(f"there is nothing to undo: the feedback {id} was {why}")
@@ -191,7 +200,7 @@ class FeedbackAdmin:
         """All that one person sent and that can be undone. Raises `UsageError` if there is none."""
         state = self.state()
         theirs = [p for p in self.history(state) if p.feedback.moderator == moderator and model in (None, p.model)]
-        if found := [p for p in theirs if p.outcome not in (*_GONE, REPEATED) and p.model in state.learning]:
+        if found := [p for p in theirs if p.outcome not in (*_GONE, REPEATED) and state.takes(p.model)]:
             return found
         why = "all of it is undone, repeated or refused" if theirs else "`textsift feedback list` shows the moderators"
         raise UsageError(f"there is no feedback of the moderator {moderator} to undo: {why}")
@@ -201,7 +210,9 @@ class FeedbackAdmin:
         statuses, done, failed = self.statuses(), [], []
         for model, own in groupby(sorted(pieces, key=lambda piece: piece.model), lambda piece: piece.model):
             places = sorted({piece.entry.position for piece in own})
-            if status := self._command("undo", Undo(**self._address(statuses[model]), places=places), seconds):
+            if model == WAVES:
+                self._undo_on_waves(places, seconds)
+            elif status := self._command("undo", Undo(**self._address(statuses[model]), places=places), seconds):
                 done.append(status)
             else:
                 failed.append(model)
@@ -212,6 +223,17 @@ class FeedbackAdmin:
                 + "".join(f"; {status.model} has undone its own" for status in done)
             )
         return done
+
+    def _undo_on_waves(self, places: list[Position], seconds: float) -> None:
+        id = uuid.uuid4().hex
+        self._send_command("undo", Undo(id=id, group=self._kafka.group, model=WAVES, base="", places=places))
+        done = self._wait(lambda state: id in state.group.commands, seconds).group.commands.get(id)
+        if done is None:
+            raise TextsiftError(
+                "no learner has reached the undo yet; it stays queued, and `feedback list` will show it"
+            )
+        if not done:
+            raise TextsiftError("the learner had not yet read that feedback on a wave; undo it again")
 
     def forget(
         self, places: Sequence[Position], corrections: Mapping[str, list[str | float]], seconds: float

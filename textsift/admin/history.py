@@ -56,6 +56,7 @@ class Piece:
             "labels": self.labels,
             "unknown": list(feedback.unknown),
             **{name: getattr(feedback, name) for name in NAMES},
+            **({"wave": feedback.wave, "action": feedback.action} if feedback.wave else {}),
             "text": feedback.text,
         }
 

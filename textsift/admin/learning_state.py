@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from textsift.messages.feedback import WAVES
 from textsift.models.kinds import KINDS, ModelKind
 from textsift.state.archive import CURSOR, Archive, Cursor, Position
 from textsift.state.chunks import Assembly, StateKey
@@ -69,6 +70,10 @@ class LearningState:
         """The models that the last learner taught. Earlier releases did not note them, and then all count."""
         noted = self.group.learning
         return {name: status for name, status in self.statuses.items() if noted.get(name, not noted)}
+
+    def takes(self, model: str) -> bool:
+        """Whether feedback for that model has any effect, and so can be undone."""
+        return model == WAVES or model in self.learning
 
     @property
     def implied(self) -> str | None:

@@ -329,6 +329,8 @@ class Settings(BaseSettings):
         if len(set(own)) < len(own) or set(own) & set(self.outputs):
             raise ValueError("kafka.dead_letters, kafka.feedback and kafka.state each need a topic of their own")
         inputs = [route.input for route in self.routes]
+        if self.context.enabled and self.context.waves in [*own, *self.outputs, *inputs]:
+            raise ValueError("context.waves needs a topic of its own")
         if self.api.route not in (None, *inputs):
             raise ValueError(f"api.route: no route has the input {self.api.route!r}; there are {', '.join(inputs)}")
         for i, topic in enumerate(inputs):

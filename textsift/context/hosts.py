@@ -21,6 +21,7 @@ _SHARED = frozenset(
     xiaohongshu.com yahoo.com youku.com youtu.be youtube.com zhihu.com
     """.split()
 )
+_MOST, _LONGEST = 8, 200  # hosts of one post, and characters of a host or a page
 _PAGE = re.compile(r"/[a-z0-9_@%+~./-]*[a-z0-9_](?:/?\?(?:[^\s&]*+&)*?((?:v|id|k|p|phone|start)=[\w-]+))?", re.ASCII)
 
 
@@ -31,10 +32,10 @@ def places_linked(subject: Subject) -> Iterator[tuple[str, str | None]]:
     >>> list(places_linked(Subject(Post("p1", "www.a.shop.example/1 or https://t.me/Shop?ref=7", [], {}))))
     [('a.shop.example', 'shop.example'), ('t.me/shop', None)]
     """
-    for host in subject.links:
+    for host in subject.links[:_MOST]:
         if (site := site_of(host) or host) not in _SHARED:
-            yield host.removeprefix("www."), site
+            yield host.removeprefix("www.")[-_LONGEST:], site[-_LONGEST:]
             continue
         for piece in " ".join([subject.link_readings[-1], *subject.post.links]).lower().split(host)[1:4]:
-            if page := _PAGE.match(piece[:200]):
+            if page := _PAGE.match(piece[:_LONGEST]):
                 yield site + page[0].partition("?")[0] + (f"?{page[1]}" if page[1] else ""), None

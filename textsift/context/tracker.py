@@ -6,7 +6,7 @@ import random
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from statistics import median_low
 
@@ -15,14 +15,20 @@ from textsift.context.indicators import WEIGHTS, Indicator, Traits, traits_of
 from textsift.context.sketches import sketches_of
 from textsift.context.stores.memory import MemoryStore
 from textsift.context.stores.store import Bounds, Counts, Sighting, Store, StoreAway, Wave
+from textsift.decision.policy import ACTIONS
 from textsift.decision.rules.subject import Subject
-from textsift.messages.context import Context, ContextMessage, WaveCounts, WaveMessage, wave_id
+from textsift.messages.context import Context, Decided, WaveCounts, WaveDecision, WaveMessage, wave_id, wave_key
 from textsift.messages.origins import milliseconds, name_at
 from textsift.messages.paths import field_at
 from textsift.messages.posts import Post
 from textsift.messages.records import source_of
 
 log = logging.getLogger(__name__)
+
+ONLY_A_PART = (
+    "each worker process counts context in its own memory, and so sees only its part of an author's or a wave's posts; "
+    "set context.url to share the counts"
+)
 
 _RETRY_SECONDS = 1.0
 _LATEST = 10**14  # milliseconds; a producer may stamp a record with any number
@@ -34,19 +40,10 @@ def digest(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=7).digest()) >> 4 or 1
 
 
-def open_store(settings: ContextSettings, group: str) -> Store:
-    """The workers of one consumer `group` share a Valkey's counts."""
-    if not settings.url:
-        return MemoryStore(Bounds.of(settings))
-    from textsift.context.stores.valkey import ValkeyStore
-
-    return ValkeyStore(Bounds.of(settings), settings.url, group, settings.timeout_seconds, settings.password_file)
-
-
 class Tracker:
     """Any thread may call it.
 
-    >>> tracker = Tracker(ContextSettings(), MemoryStore(Bounds.of(ContextSettings())))
+    >>> tracker = Tracker.open(ContextSettings(), "textsift")
     >>> subjects = [Subject(Post(id, "hello", [], {"author": "u42"})) for id in ("p1", "p2")]
     >>> [context.message for context in tracker.observe(subjects, flagged=[True, False])]
     [{'author': {'posts': 1, 'flagged': 1}}, {'author': {'posts': 2, 'flagged': 1}}]
@@ -54,10 +51,26 @@ class Tracker:
 
     def __init__(self, settings: ContextSettings, store: Store, clock: Callable[[], float] = time.time) -> None:
         self.store, self._clock = store, clock
-        self.away = False
+        self.in_memory, self.away = isinstance(store, MemoryStore), False
+        self._decisions: dict[int, WaveDecision] = {}
+        self._decision_seconds = settings.decision_hours * 3600
         self._kept = 2 * Bounds.of(settings).window  # the second window is for partitions that lag
         self._times: deque[int] = deque(maxlen=101)
         self._lock = threading.Lock()
+
+    @classmethod
+    def open(cls, settings: ContextSettings, group: str) -> "Tracker":
+        """The workers of one consumer `group` share a Valkey's counts. Raises `UsageError`."""
+        if not settings.url:
+            return cls(settings, MemoryStore(Bounds.of(settings)))
+        from textsift.context.stores.valkey import ValkeyStore
+
+        bounds = Bounds.of(settings)
+        return cls(settings, ValkeyStore(bounds, settings.url, group, settings.timeout_seconds, settings.password_file))
+
+    def take_decisions(self, decisions: Iterable[WaveDecision]) -> None:
+        """All that are in force, oldest first."""
+        self._decisions = {wave_key(decision.wave): decision for decision in decisions}
 
     def observe(self, subjects: Sequence[Subject], flagged: Sequence[bool]) -> list[Context | None]:
         """Counts the posts in order. `flagged` is each one's verdict without context. May wait for the store."""
@@ -70,7 +83,7 @@ class Tracker:
                 for i, sighting, own, counts in zip(
                     authors, sightings, traits, self.store.count(sightings), strict=True
                 ):
-                    contexts[i] = _context(sighting, own, counts)
+                    contexts[i] = self._context(sighting, own, counts)
                 return contexts
             except StoreAway as error:
                 self._wait_for_store(error)
@@ -99,6 +112,35 @@ class Tracker:
             sightings.append(sighting)
         return sightings
 
+    def _context(self, sighting: Sighting, traits: Traits, counts: Counts) -> Context:
+        posts, flagged, copies, wave = counts
+        context = Context({"author": {"posts": posts, "flagged": flagged}})
+        if not wave and not self._decisions:
+            return context
+        shared = dict(zip(sighting.indicators, traits.indicators.values(), strict=False))
+        shared |= {key: _COPIES for key in (copies, sighting.key) if key}
+        if wave:
+            shown = WaveCounts(id=wave_id(wave.key), posts=wave.posts, authors=wave.authors, flagged=wave.flagged)
+            context.message["wave"], context.suspect = shown, wave.suspect
+            if wave.members is not None:
+                context.announcement = _announcement(wave, shared.get(wave.key, _COPIES), shown)
+        context.decided = self._decided(shared, wave)
+        return context
+
+    def _decided(self, shared: Mapping[int, Indicator], wave: Wave | None) -> Decided | None:
+        """The most severe decision on any wave that the post is or would be in, even if that has no five authors here.
+
+        Clearing one wave does not clear another, suspect one.
+        """
+        decisions, since = self._decisions, self._clock() - self._decision_seconds
+        found = [
+            Decided(decision, *indicator)
+            for key, indicator in shared.items()
+            if (decision := decisions.get(key)) and decision.sent > since
+            if decision.action != "allow" or not (wave and wave.suspect and wave.key != key)
+        ]
+        return max(found, key=lambda decided: ACTIONS.index(decided.decision.action), default=None)
+
     def _wait_for_store(self, error: StoreAway) -> None:
         """Another thread does the waiting, so that an outage costs the posts one timeout in all."""
 
@@ -121,19 +163,6 @@ def _time_of(post: Post, now: int) -> int:
     if (path := post.route.time_field) and (given := milliseconds(field_at(post.fields, path))) is not None:
         return given
     return post.record.timestamp if post.record and 0 <= post.record.timestamp < _LATEST else now
-
-
-def _context(sighting: Sighting, traits: Traits, counts: Counts) -> Context:
-    posts, flagged, copies, wave = counts
-    message: ContextMessage = {"author": {"posts": posts, "flagged": flagged}}
-    context = Context(message, (*sighting.indicators, copies, sighting.key))
-    if wave:
-        message["wave"] = WaveCounts(id=wave_id(wave.key), posts=wave.posts, authors=wave.authors, flagged=wave.flagged)
-        indicator = dict(zip(sighting.indicators, traits.indicators.values(), strict=False)).get(wave.key, _COPIES)
-        context.suspect, context.indicator = wave.suspect, indicator.shown
-        if wave.members is not None:
-            context.announcement = _announcement(wave, indicator, message["wave"])
-    return context
 
 
 def _announcement(wave: Wave, indicator: Indicator, counts: WaveCounts) -> WaveMessage:

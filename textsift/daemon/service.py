@@ -9,14 +9,17 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from textsift.config.settings import Settings
+from textsift.context.tracker import Tracker
 from textsift.cores import ALONE, Rank
+from textsift.daemon.context.watch import ContextWatch
 from textsift.daemon.monitoring.health import Health
 from textsift.daemon.monitoring.http import serve_monitoring
 from textsift.daemon.reloads import Reloads
-from textsift.daemon.topics import ensure_shadow_topics, learns, own_topics
+from textsift.daemon.topics import ensure_shadow_topics, learns, own_topics, waves_plan
 from textsift.daemon.web import listener
 from textsift.daemon.web.hosted.mapping import check_mappings
 from textsift.decision.thresholds import thresholds_for
+from textsift.judge.counting import Counting
 from textsift.kafka import Cluster, GroupConsumer
 from textsift.messages.feedback import Feedback
 from textsift.messages.records import Record
@@ -64,19 +67,26 @@ def serve(
             reloads.prepare = partial(ensure_shadow_topics, cluster)
         if address:
             log.info("metrics at %s/metrics", address)
+        watch = None
+        if settings.context.enabled:
+            watch = ContextWatch(settings, cluster, waves_plan(settings.retention), health, stack)
+        if watch and rank.processes > 1:
+            watch.sees_a_part()
+        context = Counting(watch.tracker, watch.note) if watch else None
         registry, queue, window_tokens = _start_models(settings, health, reloads, rank, stack)
         stack.callback(health.stopping.set)
         started()
         if cluster and learning:
-            _start_learning(settings, cluster, registry, queue, health, stack)
+            _start_learning(settings, cluster, registry, watch.tracker if watch else None, queue, health, stack)
         elif learning:
             log.warning(UNLEARNED, "`serve`", "use `textsift run --api-port`")
         versions = (f"{name} {bundle.version}" for name, bundle in registry.served.engine.bundles.items())
         log.info("models: %s", ", ".join(versions))
         if api_socket and not health.stopping.is_set():
-            _start_api(settings, api_socket, cluster, learning, registry, queue, health, stack)
+            _start_api(settings, api_socket, cluster, learning, registry, queue, context, health, stack)
         if cluster:
-            _run_pipeline(settings, cluster, registry, queue, health, window_tokens)
+            sharing = watch.sees_a_part if watch else lambda: None
+            _run_pipeline(settings, cluster, registry, queue, context, sharing, health, window_tokens)
         else:
             _watch_calls(queue, health)
         if health.failure:
@@ -123,6 +133,7 @@ def _start_learning(
     settings: Settings,
     cluster: Cluster,
     registry: "ModelRegistry",
+    tracker: Tracker | None,
     queue: "InferenceQueue",
     health: Health,
     stack: ExitStack,
@@ -133,7 +144,7 @@ def _start_learning(
 
     caught_up = threading.Event()
     health.await_("start", "reading the newest snapshots")
-    health.spawn("snapshot", lambda: follow_state(cluster, registry, health, caught_up.set))
+    health.spawn("snapshot", lambda: follow_state(cluster, registry, tracker, health, caught_up.set))
     learner = health.spawn("learner", lambda: Candidate(cluster, settings, registry, queue, health).run())
     stack.callback(learner.join, 1.5)  # so that it leaves its group, and a successor need not wait for a timeout
     stack.callback(health.stopping.set)
@@ -148,6 +159,7 @@ def _start_api(
     learning: bool,
     registry: "ModelRegistry",
     queue: "InferenceQueue",
+    context: Counting | None,
     health: Health,
     stack: ExitStack,
 ) -> None:
@@ -166,7 +178,8 @@ def _start_api(
     if writer:
         health.spawn("feedback", writer.run)
         stack.callback(writer.close)
-    app = create_app(settings.api, CallProcessor(registry, queue, health, settings.api_route), writer)
+    processor = CallProcessor(registry, queue, health, settings.api_route, context, bool(settings.context.url))
+    app = create_app(settings.api, processor, writer)
     log.info("API at %s", stack.enter_context(serving(app, api_socket, settings.api, health)))
 
 
@@ -187,6 +200,8 @@ def _run_pipeline(
     cluster: Cluster,
     registry: "ModelRegistry",
     queue: "InferenceQueue",
+    context: Counting | None,
+    sharing: Callable[[], None],
     health: Health,
     window_tokens: int,
 ) -> None:
@@ -200,7 +215,10 @@ def _run_pipeline(
     with decoders_for(settings.routes, settings.registry) as decoders:
         publisher = Publisher(cluster, [*settings.outputs, kafka.dead_letters])
         consumer = GroupConsumer(cluster, kafka.group, inputs, group_instance_id=kafka.instance_id)
-        processor = WindowProcessor(registry, queue, settings.routes, kafka.dead_letters, publisher.limits, decoders)
+        processor = WindowProcessor(
+            registry, queue, settings.routes, kafka.dead_letters, publisher.limits, decoders, context
+        )
         recorder = MetricsRecorder(inputs, registry)
         log.info("reading %s as group %s", ", ".join(inputs), kafka.group)
-        Worker(consumer, processor, publisher, recorder, health, window_tokens, settings.worker.buffer_bytes).run()
+        buffer = settings.worker.buffer_bytes
+        Worker(consumer, processor, publisher, recorder, health, window_tokens, buffer, sharing=sharing).run()

@@ -14,6 +14,11 @@ def state_plan(kept: RetentionSettings) -> TopicPlan:
     return TopicPlan(1, {"cleanup.policy": "compact"}, _as_text(state_limits(kept) | {"segment.bytes": 50 * 2**20}))
 
 
+def waves_plan(kept: RetentionSettings) -> TopicPlan:
+    """A record has a wave's indicator, which may be a person's handle or number."""
+    return TopicPlan(1, preferred=_as_text(log_limits(kept)))
+
+
 def _as_text(settings: Mapping[str, int]) -> dict[str, str]:
     return {name: str(value) for name, value in settings.items()}
 

@@ -129,7 +129,7 @@ class Facts:
     def holds(self, when: str, owner: str) -> bool:
         if when not in self._results:
             self._results[when] = condition(when).test(self)
-        if self._results[when] is None:
+        if self._results[when] is None and owner not in self.failed:
             self.failed.append(owner)
         return bool(self._results[when])
 

@@ -1,6 +1,5 @@
 """What corrections of other posts may do to a post's action, under any policy."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from textsift.messages.verdicts import Cause, LimitCause
@@ -11,17 +10,18 @@ Causes = list[tuple[int, Cause]]  # each with the severity of its action
 _ALLOW, _REVIEW = 0, 1
 
 
-def within_limits(
-    classification: Classification, causes: Causes, reached: Callable[[Classification], Causes]
-) -> Causes:
-    """Its `causes`, but for what likeness may not do. `reached` gives the causes of other scores.
+def without_likeness(classification: Classification) -> Classification:
+    firm = {model: likeness.firm_scores for model, likeness in classification.likeness.items()}
+    return replace(classification, scores=classification.scores | firm)
+
+
+def within_limits(classification: Classification, causes: Causes, firm: Causes) -> Causes:
+    """Its `causes`, but for what likeness may not do. The `firm` ones are those that it has `without_likeness`.
 
     It may raise `allow` to `review`, and lower an action by one step. It never lowers what `self_harm` or `violence`
     calls for, nor a post with a link host or a telephone number that no cleared post has had.
     """
     moved = classification.likeness
-    scores = classification.scores | {model: likeness.firm_scores for model, likeness in moved.items()}
-    firm = reached(replace(classification, scores=scores))
     was, now = (max((severity for severity, _ in some), default=_ALLOW) for some in (firm, causes))
     grave = [severity for severity, cause in firm if is_grave(str(cause.get("label")))]
     floor = max([was - any(likeness.may_lower for likeness in moved.values()), *grave])

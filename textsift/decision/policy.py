@@ -3,15 +3,18 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
+from functools import partial
 
 from textsift.config.settings import Action, Settings
 from textsift.decision.conditions import Facts, condition
-from textsift.decision.likeness import Causes, within_limits
+from textsift.decision.escalation import Escalation
+from textsift.decision.likeness import Causes, within_limits, without_likeness
 from textsift.decision.rules.rule import Rule
 from textsift.decision.rules.subject import Subject
 from textsift.decision.self_harm import sign_in
 from textsift.decision.thresholds import Threshold, thresholds_for
 from textsift.errors import UsageError
+from textsift.messages.context import Context
 from textsift.messages.posts import Post
 from textsift.messages.verdicts import Cause, RuleCause, ScoreCause, Verdict
 from textsift.models.manifest import Manifest
@@ -30,11 +33,13 @@ class Policy:
     ('review', [{'model': 'spam', 'label': 'spam', 'score': 0.7, 'threshold': 0.5}])
     """
 
-    def __init__(self, thresholds: Sequence[Threshold], rules: Sequence[Rule] = ()) -> None:
-        self.thresholds, self.rules = thresholds, rules
-        self.conditions = {entry.when for entry in thresholds if entry.when} | {
-            rule.when for rule in rules if rule.when
-        }
+    def __init__(
+        self, thresholds: Sequence[Threshold], rules: Sequence[Rule] = (), escalation: Escalation | None = None
+    ) -> None:
+        self.thresholds, self.rules, self.escalation = thresholds, rules, escalation or Escalation()
+        whens = [entry.when for entry in thresholds] + [rule.when for rule in rules]
+        self._conditional = any(whens)
+        self._reads_context = any({"author", "wave"} & {*condition(when).variables} for when in whens if when)
         self._always = [threshold for threshold in thresholds if not threshold.when]
         lines = {repr(astuple(threshold)[: None if threshold.when else -1]) for threshold in thresholds}
         lines |= {rule.digest for rule in rules}
@@ -54,7 +59,8 @@ class Policy:
                     condition(when).check_scores(settings.models, manifests)
             except ValueError as error:
                 raise UsageError(f"{owner}: its `when` is wrong: {error}") from None
-        return cls(thresholds_for(settings.thresholds, manifests), [Rule.load(rule) for rule in settings.rules])
+        thresholds, rules = thresholds_for(settings.thresholds, manifests), list(map(Rule.load, settings.rules))
+        return cls(thresholds, rules, Escalation(settings.context.author_flags, settings.context.borderline))
 
     def check_may_replace(self, running: "Policy") -> None:
         """A list that has lost all its bytes is most likely being written, so a reload must not take it."""
@@ -65,26 +71,52 @@ class Policy:
         if emptied := [rule.name for rule in self.rules if rule.blank_exceptions and rule.name in filled]:
             raise UsageError(f"the rule {emptied[0]} has an empty `except_file`; if that is meant, leave a `# comment`")
 
-    def decide(self, classification: Classification, post: Post | None = None) -> Verdict:
+    def heeds(self, context: Context) -> bool:
+        """Whether that context could change a verdict."""
+        return self._reads_context or self.escalation.concerns(context)
+
+    def decide(
+        self, classification: Classification, post: Post | Subject | None = None, context: Context | None = None
+    ) -> Verdict:
         """Without the post, no rule or condition is tested and no phrase is looked for."""
-        subject = Subject(post) if post else None
-        causes, failed = self._causes(classification, subject)
+        subject = Subject(post) if isinstance(post, Post) else post
+        causes, facts = self._causes(classification, subject, context)
+        firm = causes
         if classification.likeness:  # a rule's condition may read the scores too
-            causes = within_limits(classification, causes, lambda firm: self._causes(firm, subject)[0])
+            firm, _ = self._causes(without_likeness(classification), subject, context)
+            causes = within_limits(classification, causes, firm)
+        if context and subject:
+            near = partial(self._near, classification, facts)
+            causes = self.escalation.applied(context, causes, firm, classification, subject, near)
         if len(causes) > 1:
             causes.sort(key=lambda cause: -cause[0])
-        results = _located(classification.results, post) if post and post.parts else classification.results
+        results = classification.results
+        if subject and subject.post.parts:
+            results = _located(results, subject.post)
         action = ACTIONS[causes[0][0] if causes else ALLOW]
-        because = [cause for _, cause in causes]
-        return Verdict(action, classification.truncated, results, because, self.digest, failed)
+        because, failed = [cause for _, cause in causes], facts.failed if facts else ()
+        return Verdict(action, classification.truncated, results, because, self.digest, failed, context)
 
-    def _causes(self, classification: Classification, subject: Subject | None) -> tuple[Causes, Sequence[str]]:
-        """And the conditions that failed."""
-        facts = Facts(subject, classification, None) if subject and self.conditions else None
+    def _causes(
+        self, classification: Classification, subject: Subject | None, context: Context | None
+    ) -> tuple[Causes, Facts | None]:
+        facts = Facts(subject, classification, context) if subject and self._conditional else None
         causes = list(self._matched(subject, facts)) if subject and self.rules else []
         if all(severity != ALLOW for severity, _ in causes):
             causes += self._reached(classification, subject, self._in_force(facts))
-        return causes, facts.failed if facts else ()
+        return causes, facts
+
+    def _near(self, classification: Classification, facts: Facts | None, share: float) -> ScoreCause | None:
+        """A score that reaches that share of a threshold."""
+        thresholds = self._in_force(facts)
+        for model, lowest in self._lowest.items():
+            for label, score in classification.scores.get(model, {}).items():
+                if score < share * lowest:
+                    break
+                for _, reached, entry in _steps(thresholds, model, label, score / share):
+                    least = entry.review or reached
+                    return ScoreCause(model=model, label=label, score=round(float(score), 4), threshold=least)
+        return None
 
     def _in_force(self, facts: Facts | None) -> Sequence[Threshold]:
         if not facts:

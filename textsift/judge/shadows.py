@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from textsift.errors import described
+from textsift.judge.counting import Counted
 from textsift.judge.decide import Judged
 from textsift.judge.step import Answers, Judge, queued
 from textsift.messages.dead_letters import Rejected
@@ -37,14 +38,16 @@ def compare(shadow: Shadow, queue: InferenceQueue, served: Sequence[Judged]) -> 
         answer if isinstance(answer, Rejected) else _promoted(ours.classification, name, answer)
         for ours, answer in zip(drawn.values(), answers, strict=True)
     ]
-    theirs = judge.decide([ours.post for ours in drawn.values()], promoted)
+    pairs = zip(drawn.values(), answers, strict=True)
+    known = Counted([ours.verdict for ours, answer in pairs if not isinstance(answer, Rejected)])
+    theirs = replace(judge, context=known).decide([ours.post for ours in drawn.values()], promoted)
     return {i: _compared(shadow, drawn[i], other) for i, other in zip(drawn, theirs, strict=True)}
 
 
 def _promoted(ours: Classification, name: str, theirs: Classification) -> Classification:
     """What the models would have said with the shadow in the served model's place."""
     likeness = {other: moved for other, moved in ours.likeness.items() if other != name} | theirs.likeness
-    return Classification(ours.truncated, ours.results | theirs.results, ours.scores | theirs.scores, likeness)
+    return replace(ours, results=ours.results | theirs.results, scores=ours.scores | theirs.scores, likeness=likeness)
 
 
 def _compared(shadow: Shadow, ours: Judged, theirs: Judged | Rejected) -> Comparison:

@@ -71,6 +71,10 @@ class GroupConsumer(Consumer):
     def assignment(self) -> set[Partition]:
         return {Partition(*partition) for partition in self._consumer.assignment()}
 
+    def has_only_a_part(self) -> bool:
+        known = self._consumer._cluster.partitions_for_topic
+        return len(self.assignment()) < sum(len(known(topic) or ()) for topic in self._consumer.subscription())
+
     def generation(self) -> Generation:
         return Generation(self._consumer.group_metadata(), self._provenance.copy())
 

@@ -1,12 +1,14 @@
 """What a verdict says of a post's author and wave, and the record that announces a wave."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NotRequired
+from typing import Literal, NamedTuple, NotRequired
 
 from typing_extensions import TypedDict
 
+from textsift.config.settings import Action
 from textsift.messages.records import Source
+
+WAVE_ID = "^w[0-9a-f]{1,13}$"
 
 
 class AuthorCounts(TypedDict):
@@ -46,16 +48,40 @@ class WaveMessage(TypedDict):
     members: list[Source]
 
 
+class WaveDecision(NamedTuple):
+    """A moderator's feedback on a wave."""
+
+    wave: str
+    action: Action
+    feedback: str | int | float  # its id
+    sent: float  # in seconds
+
+
+class Decided(NamedTuple):
+    """A decision that reaches a post, and what the post shares with that wave."""
+
+    decision: WaveDecision
+    kind: str
+    indicator: str
+
+
 @dataclass(slots=True)
 class Context:
     """What is known of one post beyond its own text."""
 
     message: ContextMessage
-    keys: Sequence[int] = ()  # of each wave that it is in, or would be in if that had five authors here
     suspect: bool = False  # a good share of its wave was flagged
-    indicator: str = ""  # that its wave shares
+    decided: Decided | None = None
     announcement: WaveMessage | None = None
 
 
 def wave_id(key: int) -> str:
+    """
+    >>> wave_id(255), wave_key(wave_id(255))
+    ('w00000000000ff', 255)
+    """
     return f"w{key:013x}"
+
+
+def wave_key(id: str) -> int:
+    return int(id[1:], 16)

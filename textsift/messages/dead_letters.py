@@ -26,6 +26,8 @@ REASONS = {
     "unknown_model": "A model is named that the route, or for feedback the worker, does not have.",
     "model_cannot_learn": "Feedback names a spam or label model, and `learning.corrections` is off.",
     "invalid_label": "Feedback has no label, an unprintable one, one over 100 characters, or one a spam model lacks.",
+    "invalid_wave": "Feedback on a wave does not have a wave's id.",
+    "invalid_action": "Feedback on a wave has no `action` of `allow`, `review` or `block`.",
     "too_many_classes": "Feedback has a new label, and its model has `learning.max_classes` already.",
     "model_failed": "This text, and not those around it, made a model fail.",
     "verdict_too_large": "With the post's key, headers and id, the verdict is over its topic's size limit.",

@@ -1,5 +1,6 @@
 """What arrives on the feedback topic: moderators' feedback, and operators' commands to the learner."""
 
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -7,6 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
+from textsift.config.settings import Action
+from textsift.messages.context import WAVE_ID
 from textsift.messages.dead_letters import Rejected
 from textsift.messages.formats.plain import decode_json
 from textsift.messages.json_text import Numeral
@@ -15,6 +18,7 @@ from textsift.messages.validation import Id, Message, validated
 
 MAX_LABEL_CHARACTERS = 100
 COMMAND_HEADER = "textsift.command"
+WAVES = "(waves)"  # stands for the model of feedback on a wave; no model can have that name
 
 NAMES = ("post", "author", "moderator")
 
@@ -38,6 +42,15 @@ class FeedbackMessage(Message, title="Feedback"):
     links: list[str] | None = Field(None, description="a verdict's `links`, if `text` is that verdict's `text`")
 
 
+class WaveFeedbackMessage(Message, title="Feedback on a wave"):
+    """The action for a wave's later posts."""
+
+    wave: str = Field(pattern=WAVE_ID, description="a wave's id, as a verdict's `context` has it")
+    action: Action = Field(description="allow, review or block")
+    id: Id = None
+    moderator: Name = Field(None, description="who sent it")
+
+
 @dataclass(frozen=True, slots=True)
 class Feedback:
     """One piece of feedback. At least one of `label` and `labels` is set.
@@ -58,6 +71,8 @@ class Feedback:
     author: str | None = None
     moderator: str | None = None
     links: tuple[str, ...] | None = None  # of the post's markup; with None, the text may be that markup itself
+    wave: str | None = None
+    action: Action | None = None  # for that wave
 
     def given(self, many: bool) -> tuple[str, ...]:
         """The labels that apply. `many` says whether the model gives a text any number of labels, or just one."""
@@ -119,7 +134,11 @@ def decode_feedback(
                 return command.model_validate(fields)
             except ValidationError:
                 raise Rejected("invalid_json", f"not a command as textsift sends it for `{name}`") from None
-    links = fields.get("links")
+    links, on_wave = fields.get("links"), _on_wave(fields)
+    if on_wave and not _has_labelled_text(fields):
+        return Feedback(
+            on_wave.id, WAVES, "", on_wave.action, **names_in(fields), wave=on_wave.wave, action=on_wave.action
+        )
     message = _validated({name: value for name, value in fields.items() if name not in (*NAMES, "links")})
     if not message.text.strip():
         raise Rejected("missing_text", "the text is blank")
@@ -139,7 +158,22 @@ def decode_feedback(
         tuple(map(_label, message.unknown or ())),
         **names_in(fields),
         links=tuple(links) if isinstance(links, list) and all(isinstance(link, str) for link in links) else None,
+        wave=on_wave.wave if on_wave else None,
+        action=on_wave.action if on_wave else None,
     )
+
+
+def _has_labelled_text(fields: Mapping[str, Any]) -> bool:
+    return fields.get("text") is not None and any(fields.get(name) is not None for name in ("label", "labels"))
+
+
+def _on_wave(fields: Mapping[str, Any]) -> WaveFeedbackMessage | None:
+    """Beside a labelled text, a producer may have fields of its own under these names."""
+    wave = fields.get("wave")
+    ours = isinstance(wave, str) and re.match(WAVE_ID, wave) and fields.get("action") is not None
+    if wave is None or (_has_labelled_text(fields) and not ours):
+        return None
+    return validated(WaveFeedbackMessage, {name: fields.get(name) for name in ("wave", "action", "id")})
 
 
 def names_in(fields: Mapping[str, Any]) -> dict[str, Any]:

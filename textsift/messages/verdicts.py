@@ -8,6 +8,7 @@ from typing import Any, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from textsift.config.settings import Action, Route
+from textsift.messages.context import Context, ContextMessage
 from textsift.messages.formats.framing import SCHEMA_HEADER
 from textsift.messages.json_text import MAX_DEPTH, finite, to_json
 from textsift.messages.paths import field_at
@@ -49,7 +50,27 @@ class LimitCause(TypedDict):
     limit: Literal["truncated", "likeness"]
 
 
-Cause = RuleCause | ScoreCause | SignCause | LimitCause
+class AuthorCause(TypedDict):
+    """The author was flagged several times in the window, and a score came `near` its threshold."""
+
+    context: Literal["author"]
+    posts: int
+    flagged: int
+    near: ScoreCause
+
+
+class WaveCause(TypedDict):
+    """A good share of the post's wave was flagged, or a moderator's `feedback` gave the wave an `action`."""
+
+    context: Literal["wave"]
+    id: str
+    posts: NotRequired[int]
+    flagged: NotRequired[int]
+    action: NotRequired[Action]
+    feedback: NotRequired[str | float]
+
+
+Cause = RuleCause | ScoreCause | SignCause | LimitCause | AuthorCause | WaveCause
 
 
 class VerdictMessage(TypedDict):
@@ -63,6 +84,7 @@ class VerdictMessage(TypedDict):
     policy: str
     truncated: bool
     results: dict[str, Result]
+    context: NotRequired[ContextMessage]  # for a post with an author
     text: NotRequired[str]
     links: NotRequired[list[str]]  # beside `text`, on a route with markup
     post: NotRequired[dict[str, Any]]
@@ -82,6 +104,12 @@ class Verdict:
     because: Sequence[Cause] = ()
     policy: str = ""  # the digest of the thresholds and rules
     failed: Sequence[str] = ()  # the rules and thresholds whose conditions failed on the post
+    context: Context | None = None
+
+    @property
+    def flagged(self) -> bool:
+        """By a score or a rule. That a text was too long to read says nothing against its author."""
+        return self.action != "allow" and any("limit" not in cause for cause in self.because)
 
     @property
     def rules(self) -> list[str]:
@@ -91,7 +119,7 @@ class Verdict:
     def message(self, id: Any, source: Source | None = None) -> dict[str, Any]:
         """In the shape of a `VerdictMessage`."""
         head = {"schema": 1, "id": id, "source": source} if source else {"schema": 1, "id": id}
-        return {
+        message = {
             **head,
             "action": self.action,
             "because": list(self.because),
@@ -99,6 +127,9 @@ class Verdict:
             "truncated": self.truncated,
             "results": self.results,
         }
+        if self.context:
+            message["context"] = self.context.message
+        return message
 
 
 def verdict_records(record: Record, post: Post, verdict: Verdict, route: Route) -> Iterator[Outgoing]:

@@ -193,6 +193,7 @@ class Engine:
                 result, scores, likeness = item.answers[name]
                 if likeness:
                     found.likeness[name] = likeness
+                found.ruled |= item.standing(bundle.model).ruling is not None
                 found.results[name], found.scores[name] = result, result["scores"]
                 if scores is not None:
                     pairs = zip(bundle.model.labels, scores.tolist(), strict=True)

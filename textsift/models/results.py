@@ -57,3 +57,4 @@ class Classification:
     results: dict[str, Result]
     scores: dict[str, Mapping[str, float]]  # of every label, highest first; a result lists only the best
     likeness: dict[str, Likeness] = field(default_factory=dict)
+    ruled: bool = False  # whether a moderator has corrected the very post

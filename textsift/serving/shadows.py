@@ -26,7 +26,7 @@ class Shadow:
         self.name, self.settings, self.engine = name, settings.shadow[name], Engine({name: bundle})
         try:
             thresholds = thresholds_for(settings.thresholds, {**manifests, name: bundle.manifest})
-            self.policy = Policy(thresholds, served.rules)
+            self.policy = Policy(thresholds, served.rules, served.escalation)
         except UsageError as error:
             log.warning("the shadow of %s could not be promoted: %s", name, error)
             self.policy = served

@@ -34,7 +34,9 @@ def entry_of(record: Record, cursor: Cursor, implied: str | None, html: bool) ->
             fields = decode_json(record)
         unread = Feedback(None, "", (record.value or b"").decode(errors="replace"), labels=(), **names_in(fields))
         return Entry(*head, unread, (), REFUSED, rejection.reason)
-    return feedback if isinstance(feedback, Command) else Entry(*head, feedback, readings(feedback, html))
+    if isinstance(feedback, Command):
+        return feedback
+    return Entry(*head, feedback, readings(feedback, html) if feedback.text else ())
 
 
 def readings(feedback: Feedback, html: bool) -> tuple[Marks, ...]:

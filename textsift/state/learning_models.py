@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from textsift.config.settings import LearningSettings
 from textsift.messages.dead_letters import Rejected
-from textsift.messages.feedback import Feedback, decode_feedback
+from textsift.messages.feedback import WAVES, Feedback, decode_feedback
 from textsift.messages.records import Record
 from textsift.models.kinds import KINDS, ModelKind
 from textsift.models.labelled.judgement import index_of
@@ -52,5 +52,6 @@ def checked_feedback(record: Record, learning: Sequence[str], manifests: Mapping
     implied = implied_model({name: manifests[name].kind for name in learning})
     feedback = decode_feedback(record, learning, manifests.keys() - set(learning), implied)
     assert isinstance(feedback, Feedback)
-    checked_labels(feedback, KINDS[manifests[feedback.model].kind], manifests[feedback.model].labels)
+    if feedback.model != WAVES:
+        checked_labels(feedback, KINDS[manifests[feedback.model].kind], manifests[feedback.model].labels)
     return feedback

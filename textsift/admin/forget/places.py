@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from textsift.admin.dead_letters import Letter
 from textsift.admin.feedback import FeedbackAdmin
+from textsift.admin.forget.context import forget_counts
 from textsift.admin.forget.stored import entries_of, orphans_of
 from textsift.admin.forget.subject import Subject
 from textsift.admin.forgotten_letters import ForgottenLetters
@@ -139,6 +140,7 @@ PLACES = [
     Place(lambda settings: f"the stored feedback and snapshots in {settings.kafka.state}", _archive),
     Place(lambda settings: f"the feedback topic {settings.kafka.feedback}", _feedback_topic),
     Place(lambda settings: f"the dead letters in {settings.kafka.dead_letters}", _dead_letters),
+    Place(lambda settings: "the context store", lambda e: forget_counts(e.settings, e.cluster, e.subject.author)),
 ]
 
 
@@ -148,5 +150,7 @@ def out_of_reach(settings: Settings) -> Iterator[str]:
         yield f"the input topic {route.input}"
     for topic in settings.outputs:
         yield f"the output topic {topic}, where a verdict may have the text, its words or its fields"
+    if settings.context.enabled:
+        yield f"the waves topic {settings.context.waves}, which has each wave's link, handle, number or word"
     yield "files and bundles that `feedback export` wrote, and bundles that were trained on them"
     yield f"what any group but {settings.kafka.group} has stored, and backups or mirrors of the topics"

@@ -29,7 +29,10 @@ def classify(
     ] = Markup.none,
     route: Annotated[
         str | None,
-        Option(metavar="TOPIC", help="Read each row as the configuration's route for this input reads an event."),
+        Option(
+            metavar="TOPIC",
+            help="Read each row as the configuration's route for this input reads an event, in context.",
+        ),
     ] = None,
     config: Config = None,
     device: Device = None,
@@ -47,7 +50,8 @@ def classify(
     if route and (markup != Markup.none or (*layout.text_columns, layout.id_column) != ("text", "id")):
         raise UsageError("the route names the fields and the markup; leave out --text-column, --id-column and --markup")
     rows = SoundRows(stream_rows(None if str(file) == "-" else file, layout, need_text=not route))
-    classifier = Classifier(pairs(model, "--model", "NAME=DIR") or None, config=config, device=device, encoder=encoder)
+    models = pairs(model, "--model", "NAME=DIR") or None
+    classifier = Classifier(models, config=config, device=device, encoder=encoder, shared_context=False)
     if classifier.omits_feedback:
         print("note:", UNLEARNED % ("`classify`", "call a worker's API"), file=sys.stderr)
 

@@ -7,7 +7,7 @@ from textsift.config.settings import Settings
 from textsift.daemon.learning.session import Session
 from textsift.daemon.learning.writer import StateWriter
 from textsift.messages.dead_letters import Rejected
-from textsift.messages.feedback import Command, Forget, ModelCommand, Rollback, Undo, decode_feedback
+from textsift.messages.feedback import WAVES, Command, Forget, ModelCommand, Rollback, Undo, decode_feedback
 from textsift.messages.records import Record
 from textsift.models.batch import Floats
 from textsift.models.bundle import Bundle
@@ -16,6 +16,7 @@ from textsift.state.chunks import StateKey
 from textsift.state.entries import entry_of, noted_outcome
 from textsift.state.learning_models import implied_model
 from textsift.state.snapshots import Progress
+from textsift.state.waves import DECISIONS, stored_decisions
 
 
 class Clerk:
@@ -35,6 +36,9 @@ class Clerk:
         self._name, self._html = settings.kafka.group, settings.reads_html
         self._models, self._archive, self._group = list(bases), archive, group
         self._sessions, self._writer = sessions, writer
+        self._on_waves = [entry for entry in archive if entry.feedback.wave]
+        self._decision_seconds = settings.context.decision_hours * 3600
+        self._decisions: bytes | None = b""  # as they were last stored, if that is known
         self._idle = {key: progress for key, progress in idle.items() if progress.same_topic(archive.cursor.origin)}
         kinds = {name: session.progress.kind for name, session in sessions.items()}
         self._implied = implied_model(kinds)
@@ -51,6 +55,17 @@ class Clerk:
         """In the group's progress, for the commands and for later learners."""
         self._note_sole_model(self._implied)
         self._group.learning = {name: name in self._sessions for name in self._models}
+
+    def changed_decisions(self) -> dict[StateKey, bytes | None]:
+        """The decisions on waves, if they are to be written."""
+        before, self._decisions = (
+            self._decisions,
+            stored_decisions(self._on_waves, time.time() - self._decision_seconds),
+        )
+        return {} if before == self._decisions else {DECISIONS: self._decisions}
+
+    def store_again(self) -> None:
+        self._decisions = b""
 
     def _implied_for(self, record: Record) -> str | None:
         from_then = record.offset < self._group.sole_until.get(record.partition.partition, 0)
@@ -82,6 +97,8 @@ class Clerk:
             if new:
                 self._writer.reject(record, rejection)
         self._archive.add(entry, time.time())
+        if feedback.wave:
+            self._on_waves.append(entry)
         if outcome in (UNDONE, SKIPPED):
             self._archive.withdraw([entry], outcome, cause)
         if new and session and entry.outcome in (REFUSED, REPEATED):
@@ -105,6 +122,10 @@ class Clerk:
             return
         if isinstance(command, Forget):
             self._forget(command)
+        elif isinstance(command, Undo) and command.model == WAVES:
+            entries = list(filter(None, map(self._archive.entries.get, command.places)))
+            self._archive.withdraw(entries, UNDONE)
+            self._group.note_command(command.id, len(entries) == len(command.places))
         elif isinstance(command, Undo) and not new:
             # An earlier release remembered only so many undone pieces.
             if all(progress.commands.get(command.id, True) for progress in self._progresses(command.model)):
@@ -123,5 +144,5 @@ class Clerk:
             self._archive.forget(entry)
         for name in models & self._sessions.keys():
             self._sessions[name].forget(command.corrections.get(name, []))
-        self._writer.drop_idle_states(models - {""}, self._sessions.values())
+        self._writer.drop_idle_states(models - {"", WAVES}, self._sessions.values())
         self._group.note_command(command.id, True)

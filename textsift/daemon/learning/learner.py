@@ -155,6 +155,7 @@ class Learner:
         if self._state_watch.lost_records():
             log.warning("the state topic was trimmed or made again; writing the feedback and the snapshots anew")
             self._archive.store_again()
+            self._clerk.store_again()
             for session in self._sessions.values():
                 session.store_again()
             self._dirty = True
@@ -185,7 +186,8 @@ class Learner:
         changes = {session: session.changes() for session in self._sessions.values()}  # a guard may withdraw entries
         rest = _REST * (time.monotonic() - started)
         self._clerk.note_models()
-        self._writer.write(self._archive.changes() | {GROUP_PROGRESS: self._group.model_dump_json().encode()}, changes)
+        own = self._archive.changes() | self._clerk.changed_decisions()
+        self._writer.write(own | {GROUP_PROGRESS: self._group.model_dump_json().encode()}, changes)
         self.advanced |= self._stored != copied or not self._backlog()
         self._dirty, self._stored = False, copied
         self._write_due = time.monotonic() + max(self._settings.learning.snapshot_seconds, rest)

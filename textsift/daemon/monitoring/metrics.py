@@ -26,6 +26,20 @@ CONDITION_FAILURES = Counter(
     "Posts on which a `when` failed, and so counted as false, by its rule's name or its entry's model and label.",
     ["rule"],
 )
+CONTEXT_POSTS = Counter(
+    "textsift_context_posts_total",
+    "Posts with an author: `alone`, in a `wave`, in a `suspect_wave` with a good share of flags, or with context "
+    "`unavailable`.",
+    ["outcome"],
+)
+CONTEXT_CAUSES = Counter(
+    "textsift_context_causes_total",
+    "Verdicts that were raised for their `author` or `wave`, or whose wave a `moderator` had decided.",
+    ["cause"],
+)
+WAVE_RECORDS = Counter(
+    "textsift_wave_announcements_total", "Waves that appeared or doubled, by what their posts share.", ["kind"]
+)
 VERDICTS = Counter("textsift_verdicts_total", "Verdicts, by action.", ["action"])
 LABELS = Counter(
     "textsift_labels_total", "Labels given, by model and by the verdict's action.", ["model", "label", "action"]

@@ -48,7 +48,9 @@ class Worker:
         window_tokens: int,
         buffer_bytes: int,
         clock: Callable[[], float] = time.monotonic,
+        sharing: Callable[[], None] = lambda: None,
     ) -> None:
+        """`sharing` is called when it is found to have only some of the input's partitions."""
         self._consumer, self._processor, self._publisher, self._recorder, self._health = (
             consumer,
             processor,
@@ -57,6 +59,7 @@ class Worker:
             health,
         )
         self._window_tokens, self._buffer_bytes, self._clock = window_tokens, buffer_bytes, clock
+        self._sharing = sharing
         self._changed = threading.Condition()  # guards the next six
         self._ledger = Ledger()
         self._processed: deque[tuple[Window, list[Outcome]]] = deque()
@@ -130,6 +133,8 @@ class Worker:
             log.info("%s: %s", change, ", ".join(f"{topic}:{number}" for topic, number in partitions))
             metrics.REBALANCES.labels(change).inc()
             self._release(partitions)
+            if change != "lost" and not self._health.stopping.is_set() and self._consumer.has_only_a_part():
+                self._sharing()
         while self._consumer.resets:
             reset = self._consumer.resets.pop()
             metrics.INPUT_RESETS.labels(reset.cause).inc()

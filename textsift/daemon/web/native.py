@@ -12,7 +12,7 @@ from textsift.daemon.web.feedback import FeedbackWriter
 from textsift.daemon.web.processor import CallProcessor
 from textsift.daemon.web.routing import json_router
 from textsift.messages.dead_letters import Rejected
-from textsift.messages.feedback import FeedbackMessage
+from textsift.messages.feedback import FeedbackMessage, WaveFeedbackMessage
 from textsift.messages.json_text import type_name
 from textsift.messages.posts import PostMessage
 from textsift.messages.validation import Message
@@ -21,7 +21,8 @@ from textsift.messages.verdicts import VerdictMessage
 FEEDBACK_PATH = "/v1/feedback"
 
 # For the description. The writer checks the very bytes that go to Kafka, as the learner will.
-_UncheckedFeedback = Annotated[Any, PlainValidator(dict, json_schema_input_type=FeedbackMessage), Body()]
+_AnyFeedback = FeedbackMessage | WaveFeedbackMessage
+_UncheckedFeedback = Annotated[Any, PlainValidator(dict, json_schema_input_type=_AnyFeedback), Body()]
 
 
 class ClassifyRequest(Message):

@@ -39,9 +39,11 @@ class CallProcessor:
         health: Health,
         route: Route,
         context: Context | None = None,
+        remote: bool = False,
     ) -> None:
+        """A context that is `remote` is waited for in another thread, so that the other calls go on."""
         self._registry, self._queue, self._health, self._route = registry, queue, health, route
-        self._context = context
+        self._context, self._remote = context, remote
         for action in ACTIONS:
             metrics.API_VERDICTS.labels(action)
 
@@ -59,16 +61,22 @@ class CallProcessor:
     def read(self, served: Served, fields: Mapping[str, Any], number: int = 1, place: str | None = None) -> Post:
         """`number` stands in for a missing id, and `place` is where the request has the post, for an error."""
         try:
-            return read_post(fields, self._route, list(self.manifests(served)), number)
+            post = read_post(fields, self._route, list(self.manifests(served)), number)
         except Rejected as rejection:
             raise refusal(rejection, place) from None
+        if fields.get("id") is not None:
+            post.retry_id = repr(post.id)
+        return post
 
     async def judge(
         self, served: Served, posts: Sequence[Post], place: str | None = None, explain: bool = False
     ) -> list[Judged]:
         for post in posts:
             post.explain = explain
-        return self.decide(served, posts, await self.classify(served, posts, place))
+        classifications = await self.classify(served, posts, place)
+        if self._remote:
+            return await asyncio.to_thread(self.decide, served, posts, classifications)
+        return self.decide(served, posts, classifications)
 
     async def classify(self, served: Served, posts: Sequence[Post], place: str | None = None) -> list[Classification]:
         """Waits for the models. A text that breaks one fails its own call, and none of those batched with it."""
@@ -93,6 +101,8 @@ class CallProcessor:
         judged = [each for each in self._judge(served).decide(posts, classifications) if isinstance(each, Judged)]
         for action, count in Counter(each.verdict.action for each in judged).items():
             metrics.API_VERDICTS.labels(action).inc(count)
+        for name in (name for each in judged for name in each.verdict.failed):
+            metrics.CONDITION_FAILURES.labels(name).inc()
         return judged
 
     def _judge(self, served: Served) -> Judge:

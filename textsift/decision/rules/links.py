@@ -46,6 +46,7 @@ _BRACKET = re.compile(r"[\[({<（【\\]")
 _SIGNS = {"dot": ".", "点": ".", "點": ".", "。": ".", "at": "@"}
 _SPOKEN_DOT = re.compile(r"(?<=[a-z0-9])(?:。| ?点 ?| +(?:dot|\.) +)(?=[a-z0-9])")  # browsers take 。 for a dot
 _OWN_PAGE = "page.invalid"
+_LONGEST = 253  # characters in a domain
 _RESERVED = (".example", ".test", ".invalid")  # for documentation and trials
 
 
@@ -107,7 +108,6 @@ def canonical(name: str) -> str:
     return _host(f"https://{name.strip('.-_')}/")
 
 
-@lru_cache(maxsize=4096)
 def site_of(host: str) -> str | None:
     """The domain that its owner registered, by the Public Suffix List. None if it has no ending that is in use.
 
@@ -118,6 +118,11 @@ def site_of(host: str) -> str | None:
         return host
     if host.endswith(_RESERVED):
         return ".".join(host.split(".")[-2:])
+    return _registered(host[-_LONGEST:])
+
+
+@lru_cache(maxsize=4096)
+def _registered(host: str) -> str | None:
     return _suffixes().privatesuffix(host) or (host if "." in host and _suffixes().is_public(host) else None)
 
 

@@ -1,11 +1,14 @@
 """A post as the rules see it."""
 
+import re
 from functools import cached_property
 
 from textsift.decision.rules.folding import readings
 from textsift.decision.rules.links import hosts_in_link, hosts_in_text, link_readings, site_of
 from textsift.decision.rules.words import Words
 from textsift.messages.posts import Post
+
+_AFTER_A_SCHEME = re.compile(r"//([\w-]++(?:\.[\w-]++)*+)")
 
 
 class Subject:
@@ -34,7 +37,8 @@ class Subject:
     @cached_property
     def links(self) -> list[str]:
         """The hosts that a reader could go to, and not `notes.txt` or `fine.thanks`."""
-        return [host for host in self.hosts if site_of(host) or self._has_scheme(host)]
+        return [host for host in self.hosts if site_of(host) or host in self._after_schemes]
 
-    def _has_scheme(self, host: str) -> bool:
-        return any(f"//{host}" in text for text in [*self.link_readings, *self.post.links])
+    @cached_property
+    def _after_schemes(self) -> set[str]:
+        return {name for text in [*self.link_readings, *self.post.links] for name in _AFTER_A_SCHEME.findall(text)}

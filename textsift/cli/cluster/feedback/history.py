@@ -46,7 +46,8 @@ def list_pieces(
 
 def _cells(piece: "Piece") -> dict[str, str | None]:
     about = piece.described()
-    text = about["text"][:_SHOWN_CHARACTERS] + "…" * (len(about["text"]) > _SHOWN_CHARACTERS)
+    whole = about["text"] or about.get("wave", "")
+    text = whole[:_SHOWN_CHARACTERS] + "…" * (len(whole) > _SHOWN_CHARACTERS)
     outcome = f"{piece.outcome} ({piece.cause})" if piece.cause else piece.outcome
     head = {"id": piece.id, "time": local_time(about["time"]), "model": piece.model, "outcome": outcome}
     names = {name: about[name] for name in ("post", "author", "moderator")}
@@ -74,3 +75,5 @@ def undo(
         own = dict.fromkeys(piece.id for piece in pieces if piece.model == status.model)
         undone = ", ".join(own) if ids else f"{len(own)} of {moderator}'s"
         print(printable(f"undid {undone}; {status.model} is now {status.version}"))
+    for piece in (piece for piece in pieces if piece.feedback.wave):
+        print(printable(f"undid {piece.id}, on wave {piece.feedback.wave}"))

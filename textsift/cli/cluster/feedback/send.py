@@ -40,6 +40,8 @@ def send(
     model: Annotated[
         str | None, Option(metavar="NAME", help="For the rows that name none.  [default: the only topic model]")
     ] = None,
+    wave: Annotated[str | None, Option(metavar="ID", help="A wave to decide, in place of a text.")] = None,
+    action: Annotated[str | None, Option(metavar="allow|review|block", help="For that wave's later posts.")] = None,
     wait: Wait = 30,
     config: Config = None,
     bootstrap: Bootstrap = None,
@@ -50,6 +52,14 @@ def send(
     from textsift.data.files import Row, read_rows
     from textsift.messages.feedback import names_in
 
+    if wave or action:
+        if not (wave and action) or file or text or label:
+            raise UsageError("--wave and --action go together, and with no file, --text or --label")
+        settings, admin = connect(config, bootstrap)
+        before, decision = admin.state(), {"id": id, "wave": wave, "action": action, "moderator": moderator}
+        (piece,) = admin.teach({"--wave": decision}, wait)
+        _report(settings.kafka.feedback, {"--wave": piece}, before, admin.state())
+        return
     if (text is not None) != bool(label or no_label) or (text is not None and file) or (label and no_label):
         raise UsageError("give a file, or else both --text and --label (or --no-label)")
     if text is None:
@@ -92,9 +102,10 @@ def _report(topic: str, pieces: Mapping[str, "Piece"], before: "LearningState", 
     counts = Counter(piece.outcome for piece in pieces.values())
     shown = [outcome for outcome in Outcome if counts[outcome] or outcome in ("learned", "repeated", "refused")]
     print(f"sent {len(pieces)} to {topic}: {', '.join(f'{counts[outcome]} {outcome}' for outcome in shown)}")
-    for name in dict.fromkeys(
-        piece.model for piece in pieces.values() if piece.outcome in (Outcome.learned, Outcome.held)
-    ):
+    taken = [piece for piece in pieces.values() if piece.outcome in (Outcome.learned, Outcome.held)]
+    for piece in (piece for piece in taken if piece.feedback.wave):
+        print(printable(f"wave {piece.feedback.wave}: {piece.feedback.action}, by the feedback {piece.id}"))
+    for name in dict.fromkeys(piece.model for piece in taken if piece.model in after.statuses):
         status = after.statuses[name]
         known = status.progress.base_labels + (before.statuses[name].progress.labels if name in before.statuses else [])
         new = ", ".join(label for label in status.progress.labels if label not in known)
