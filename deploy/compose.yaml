@@ -24,12 +24,17 @@ services:
       interval: 10s
       retries: 12
 
+  valkey:
+    image: valkey/valkey:8.1
+    command: ["valkey-server", "--save", "", "--maxmemory", "512mb", "--maxmemory-policy", "volatile-ttl"]
+    restart: unless-stopped
+
   worker:
     build: ..
     command: ["run", "--config", "/etc/textsift/textsift.toml", "--bootstrap", "kafka:19092"]
     volumes: ["./worker:/etc/textsift:ro"]
     ports: ["127.0.0.1:9464:9464", "127.0.0.1:8080:8080"]
-    depends_on: { kafka: { condition: service_healthy } }
+    depends_on: { kafka: { condition: service_healthy }, valkey: { condition: service_started } }
     restart: unless-stopped
     stop_grace_period: 20s
 

@@ -25,7 +25,7 @@ kind: Deployment
 metadata:
   name: textsift
 spec:
-  replicas: 1
+  replicas: 1 # with more, give them a Valkey in context.url, or each sees only its part of a wave
   strategy:
     # An old pod stops first, so that a roll-out needs no spare GPU. Posts wait in Kafka meanwhile,
     # but calls to the API cannot: give it two replicas or more.

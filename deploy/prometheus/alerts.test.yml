@@ -231,3 +231,22 @@ tests:
       exp_annotations:
         summary: The console cannot read verdicts, or its decisions are not taking effect.
         action: Read the console's /readyz, or the last error in its log.
+- interval: 1m
+  input_series:
+  - series: textsift_context_posts_total{job="textsift",outcome="alone"}
+    values: 0+100x10 1000x30
+  - series: textsift_context_posts_total{job="textsift",outcome="unavailable"}
+    values: 0x10 100+100x30
+  alert_rule_test:
+  - eval_time: 10m
+    alertname: TextsiftNoContext
+    exp_alerts: []
+  - eval_time: 20m
+    alertname: TextsiftNoContext
+    exp_alerts:
+    - exp_labels:
+        job: textsift
+        severity: warning
+      exp_annotations:
+        summary: The context store is slow or away, so verdicts go without authors and waves.
+        action: Read the workers' logs, and check Valkey's memory and its network.

@@ -105,3 +105,11 @@ groups:
     annotations:
       summary: The console cannot read verdicts, or its decisions are not taking effect.
       action: Read the console's /readyz, or the last error in its log.
+  - alert: TextsiftNoContext
+    expr: sum by (job) (rate(textsift_context_posts_total{outcome="unavailable"}[5m])) / sum by (job) (rate(textsift_context_posts_total[5m])) > 0.01
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: The context store is slow or away, so verdicts go without authors and waves.
+      action: Read the workers' logs, and check Valkey's memory and its network.
