@@ -48,6 +48,7 @@ def test_the_demo_needs_no_java_and_answers_what_is_typed():
     slipped, caught = done.stdout.split("A new scam")[1].split("The topic model")[0].split("One correction")
     assert (slipped.count(" allow "), caught.count(" review "), caught.count(" allow ")) == (3, 2, 1)
     assert re.search(r"console, at http://127.0.0.1:\d+\nSign in as demo, with the password \S{12}\n", done.stdout)
+    assert " its wave " in done.stdout.split("A raid")[1].split("A new scam")[0]
     typed = done.stdout.split("Type a post")[1]
     assert "[bold]the striker[/bold]" in typed and "sports" in typed and "\x1b" not in typed
 

@@ -26,9 +26,10 @@ class Sandbox:
         self._producer, self._consumer = Producer(cluster), Consumer(cluster)
         self._consumer.assign(dict.fromkeys(self._consumer.partitions(self._route.output), 0))
 
-    def classify(self, texts: Sequence[str]) -> list[dict[str, Any]]:
-        """Sends posts through Kafka, and waits for their verdicts."""
-        posts = [to_json({"id": next(self._ids), "text": text}) for text in texts]
+    def classify(self, texts: Sequence[str], by_a_crowd: bool = False) -> list[dict[str, Any]]:
+        """Sends posts through Kafka, and waits for their verdicts. A crowd has another author for each."""
+        authors = (f"user{number}" if by_a_crowd else None for number in range(len(texts)))
+        posts = [to_json({"id": next(self._ids), "text": text, "author": next(authors)}) for text in texts]
         self._producer.write([Outgoing(self._route.input, None, post) for post in posts])
         verdicts: list[dict[str, Any]] = []
         while len(verdicts) < len(texts):
@@ -68,7 +69,7 @@ def sandbox(device: str | None, encoder: str | None) -> Iterator[Sandbox]:
     settings = Settings.model_construct(worker=worker, http=HttpSettings(port=0), routes=[Route(explain=True)])
     kafka = settings.kafka
     topics = [settings.routes[0].input, *settings.outputs, kafka.dead_letters, kafka.feedback, kafka.state]
-    topics += [settings.console.decisions, settings.console.appeals]
+    topics += [settings.console.decisions, settings.console.appeals, settings.context.waves]
     with ExitStack() as stack:
         bootstrap = stack.enter_context(embedded_broker(topics))
         settings = settings.model_copy(update={"kafka": KafkaSettings(bootstrap=bootstrap, options=CLIENT_OPTIONS)})

@@ -70,3 +70,16 @@ PET_FEEDBACK = [
     "带小狗去宠物医院打疫苗",
     "这只小猫太黏人了，天天要抱",
 ]
+
+# By nine authors. No two are copies, and the last four are harmless on their own.
+RAID = [
+    "@mira_draws you worthless idiot, your art is trash",
+    "shut up @mira_draws, you stupid ugly loser",
+    "@mira_draws 你就是个傻逼，画的什么垃圾",
+    "go to hell @mira_draws, you pathetic moron",
+    "@mira_draws is a disgusting piece of shit",
+    "@mira_draws time to log off",
+    "we are all here now @mira_draws",
+    "@mira_draws 别再画了",
+    "still posting, @mira_draws?",
+]

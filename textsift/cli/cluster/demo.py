@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from textsift.admin.demo_posts import HONEST_POST, PET_FEEDBACK, PET_POSTS, POSTS, SCAM, SCAM_VARIANTS
+from textsift.admin.demo_posts import HONEST_POST, PET_FEEDBACK, PET_POSTS, POSTS, RAID, SCAM, SCAM_VARIANTS
 from textsift.cli.options import Device, EncoderFolder
 from textsift.terminal import print_table
 
@@ -21,6 +21,8 @@ def demo(
     print("Starting the worker. The first run downloads the encoder, about 480 MB.", file=sys.stderr)
     with sandbox(device, encoder) as box:
         show(POSTS, box.classify(POSTS))
+        print("A raid by nine accounts. Its last posts would pass alone, but they are in a wave that is mostly abuse:")
+        show_raid(box.classify(RAID, by_a_crowd=True))
         print("A new scam slips through, and so do its variants:")
         show([SCAM, *SCAM_VARIANTS], box.classify([SCAM, *SCAM_VARIANTS]))
         print("One correction marks the first as spam. The variants and an honest post, moments later:")
@@ -51,3 +53,12 @@ def show(posts: Sequence[str], verdicts: Sequence[Mapping[str, Any]]) -> None:
 
     rows = [(post, v["action"], *map(cell, v["results"].values())) for post, v in zip(posts, verdicts, strict=True)]
     print_table(["post", "action", *verdicts[0]["results"]], rows)
+
+
+def show_raid(verdicts: Sequence[Mapping[str, Any]]) -> None:
+    def row(post: str, verdict: Mapping[str, Any]) -> tuple[str, ...]:
+        cause, wave = next(iter(verdict["because"]), {}), verdict["context"].get("wave")
+        because = f"its {cause['context']}" if "context" in cause else cause.get("label", "-")
+        return post, verdict["action"], because, f"{wave['flagged']} of {wave['posts']} flagged" if wave else "-"
+
+    print_table(["post", "action", "because", "wave"], list(map(row, RAID, verdicts)))
