@@ -57,7 +57,7 @@ def show(posts: Sequence[str], verdicts: Sequence[Mapping[str, Any]]) -> None:
 
 def show_raid(verdicts: Sequence[Mapping[str, Any]]) -> None:
     def row(post: str, verdict: Mapping[str, Any]) -> tuple[str, ...]:
-        cause, wave = next(iter(verdict["because"]), {}), verdict["context"].get("wave")
+        cause, wave = (verdict["because"] or [{}])[0], verdict["context"].get("wave")
         because = f"its {cause['context']}" if "context" in cause else cause.get("label", "-")
         return post, verdict["action"], because, f"{wave['flagged']} of {wave['posts']} flagged" if wave else "-"
 
