@@ -1,5 +1,6 @@
 """What a model is given: normalised texts, their pieces, and the encoder's states for those pieces."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,12 @@ from textsift.models.text.ngrams import NgramCounter
 from textsift.models.text.normalise import Span
 
 Floats = NDArray[np.float32]
+
+_CHINESE = re.compile("[\u4e00-\u9fff]")
+
+
+def has_chinese(texts: Sequence[str]) -> Tensor:
+    return torch.tensor([not text.isascii() and bool(_CHINESE.search(text)) for text in texts])
 
 
 def pieces_of(texts: Sequence[str], spans: Sequence[Sequence[Span]]) -> list[str]:

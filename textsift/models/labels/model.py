@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from textsift.models.batch import Batch, Floats
+from textsift.models.batch import Batch, Floats, has_chinese
 from textsift.models.continued.probe import Probe
 from textsift.models.continued.specialist import UNKNOWN_LOGIT, Specialists
 from textsift.models.device import upload
@@ -163,6 +163,8 @@ class LabelsModel(NgramModel):
         logits = found.marginals.logit(1e-6)
         if margins is not None:
             logits = self.blend[2].addcmul(self.blend[0], logits).addcmul(self.blend[1], margins)
+        if self.options.chinese_shift:
+            logits = logits + upload(self.options.chinese_shift * has_chinese(texts)[:, None], self.device)
         if self.options.length_penalty and (parts is not None or len(logits) > len(batch)):
             parts = passages.owners.bincount() if parts is None else parts
             logits = logits - upload(self.options.length_penalty * parts.log2()[passages.owners, None], self.device)

@@ -45,6 +45,9 @@ class LabelsOptions(Options):
     fewest_sentences: int = Field(
         3, ge=2, description="The number of sentences from which those of a short text are scored one by one too"
     )
+    chinese_shift: float = Field(
+        0.0, description="Added to the logits of a text with Chinese in it, for a model that is less sure there"
+    )
     length_penalty: float | None = Field(
         None,
         ge=0,

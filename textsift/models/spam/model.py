@@ -6,6 +6,7 @@ suspicious view decides.
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,7 +17,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from textsift.models.batch import Batch, Floats, spread
+from textsift.models.batch import Batch, Floats, has_chinese, spread
 from textsift.models.continued.specialist import Specialist, Specialists, SpecialistsOption
 from textsift.models.device import upload
 from textsift.models.encoder.encoder import Encoder, Packed
@@ -24,7 +25,7 @@ from textsift.models.lexicon import Bags, NgramModel
 from textsift.models.model import Flags, Options
 from textsift.models.text.ngrams import BITS
 from textsift.models.text.normalise import Span
-from textsift.models.text.pieces import chunks, lines, sentences
+from textsift.models.text.pieces import FEWEST_SENTENCES, chunks, lines, sentences
 
 # A penalty is subtracted from the spam logit of each part of a text, since among many parts one will look suspicious
 # by chance. The option that holds it is called `doubt`.
@@ -33,6 +34,7 @@ LEAST_PENALTY = 1.5
 _LENGTH_PENALTY = 3.0
 _USUAL_CHUNKS = 12
 _SENTENCE_BYTES = 128
+_SUSPICIOUS = -3.0  # the spam logit, in any view of a text, from which its sentences are read again
 # Honest texts hold links and phone numbers too, so a part must have this many bytes of words besides.
 _FEWEST_WORD_BYTES = 18
 _NOT_WORDS = re.compile(r"http|[\W\d]+")
@@ -61,6 +63,17 @@ class SpamOptions(Options):
         None,
         ge=0,
         description="The penalty on the spam logit of each part of a text; by default it is fitted on the held-out ham",
+    )
+    chinese_shift: float = Field(
+        0.0, description="Added to the spam logit of a text with Chinese in it, for a model that is less sure there"
+    )
+    fewest_sentences: int = Field(
+        FEWEST_SENTENCES, ge=2, description="The number of sentences from which those of a short text are scored too"
+    )
+    reread: int = Field(
+        0,
+        ge=0,
+        description="How many of a suspicious text's sentences, or pairs of them, the encoder reads again alone",
     )
     specialists: SpecialistsOption = ()
     part_specialists: SpecialistsOption = ()
@@ -156,7 +169,8 @@ class SpamModel(NgramModel):
             vectors.append(self.standardised(batch.states.means[rows]))
         table = torch.cat([*vectors, torch.zeros_like(vectors[0][:1])])
         if self.max_pools and self.options.ngrams:
-            spans += [(owner, *span) for owner, text in enumerate(batch.texts) for span in _sentence_runs(text)]
+            runs = (_sentence_runs(text, self.options.fewest_sentences) for text in batch.texts)
+            spans += [(owner, *span) for owner, some in enumerate(runs) for span in some]
         texts = [batch.texts[owner][start:end] for owner, start, end in spans]
         kept = [i for i, text in enumerate(texts) if i < len(batch) or _has_words(text)]
         owners, starts, _ = zip(*(spans[i] for i in kept), strict=True)
@@ -174,10 +188,31 @@ class SpamModel(NgramModel):
         )
         return torch.stack([-worst / 2, worst / 2], 1)
 
+    def _reread(self, logits: Tensor, views: Views, batch: Batch) -> Tensor:
+        """The sentences whose n-grams look most like spam get vectors of their own, which confirm or clear them."""
+        bare = (views.rows == len(views.table) - 1).nonzero()[:, 0]
+        if not self.options.reread or not len(bare) or batch.encode is None:
+            return logits
+        margins = (logits[:, 1] - logits[:, 0]).cpu()
+        suspects = views.owners[margins >= _SUSPICIOUS]
+        taken: Counter[int] = Counter()
+        rows = []
+        bare = bare[torch.isin(views.owners[bare], suspects)]
+        for row in bare[margins[bare].argsort(descending=True, stable=True)].tolist():
+            taken[owner := int(views.owners[row])] += 1
+            if taken[owner] <= self.options.reread:
+                rows.append(row)
+        if rows:
+            texts = [views.texts[row] for row in rows]
+            logits[rows] = self(self.standardised(batch.encode(texts).means), self.bags(texts, batch.counter))
+        return logits
+
     def logits(self, batch: Batch) -> Tensor:
         """A specialist judges a text whole, unless it is longer than its rows were: then its twin judges each view."""
         views = self.views(batch)
-        logits = self(views.vectors, self.bags(views.texts, batch.counter))
+        logits = self._reread(self(views.vectors, self.bags(views.texts, batch.counter)), views, batch)
+        if self.options.chinese_shift and self.binary:
+            logits[:, 1] += upload(self.options.chinese_shift * has_chinese(views.texts), self.device)
         twins = self.part_specialists.members if self.max_pools else []
         for twin in twins:
             long = torch.tensor([len(text) > twin.options.longest for text in batch.texts])
@@ -231,7 +266,7 @@ def _has_words(part: str) -> bool:
     return len(_NOT_WORDS.sub("", part).encode()) >= _FEWEST_WORD_BYTES
 
 
-def _sentence_runs(text: str) -> list[Span]:
+def _sentence_runs(text: str, fewest: int) -> list[Span]:
     """Each sentence of a text that could hide one, and each pair of neighbours."""
-    spans = sentences(text, _SENTENCE_BYTES)
+    spans = sentences(text, _SENTENCE_BYTES, fewest)
     return spans + [(first[0], second[1]) for first, second in pairwise(spans)]
