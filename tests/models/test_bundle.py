@@ -35,10 +35,11 @@ def test_bundles_of_format_1_give_the_verdicts_that_they_gave(file):
             assert verdict["results"][name] == result | {"scores": pytest.approx(result["scores"], abs=0.002)}
 
 
-def test_bundles_of_format_2_give_the_verdicts_that_they_gave():
-    """Never rebuild these either. They have tuned layers, a policy and text preparation 2."""
-    stored = json.loads((FORMAT_2 / "verdicts.json").read_text(encoding="utf-8"))
-    models = {name: FORMAT_2 / name for name in stored[0]["results"]}
+@pytest.mark.parametrize("folder", [FORMAT_2, FORMAT_1.with_name("text-3")], ids=lambda folder: folder.name)
+def test_later_bundles_give_the_verdicts_that_they_gave(folder):
+    """Never rebuild these either. The first have tuned layers, a policy and text preparation 2, and the others 3."""
+    stored = json.loads((folder / "verdicts.json").read_text(encoding="utf-8"))
+    models = {name: folder / name for name in stored[0]["results"]}
     verdicts = Classifier(models, device="cpu", encoder=FORMAT_1 / "encoder").classify([row["text"] for row in stored])
     assert [verdict["action"] for verdict in verdicts] == [row["action"] for row in stored]
     for verdict, row in zip(verdicts, stored, strict=True):
