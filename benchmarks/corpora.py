@@ -1,6 +1,7 @@
 """The public corpora, with the marks of their making taken out, so that they read like live posts."""
 
 import gzip
+import hashlib
 import json
 import random
 import re
@@ -27,6 +28,10 @@ _REPAIRS: dict[str, list[tuple[str, Any]]] = {
     ],
     "hatexplain-en": [(r"<user>", "@someone"), (r"<number>", "10"), (r" ?<\w+>", "")],
     "edos-en": [(r"\[USER\]", "@someone"), (r"\[URL\]", "https://example.com")],
+    "olid-en": [(r"\bURL\b", "https://example.com")],
+    "mlma-fr": [(r"@url\b", "https://example.com")],
+    # Stray runes follow the class.
+    "livechat-zh": [("[\u16a0-\u16ff]", "")],
     "huffpost-en": [(r" (?=[,.:?!%)]|'(?:s|re|ve|ll|d|m)\b|n't)", "")],
 }
 
@@ -38,11 +43,17 @@ def path_of(root: Path, corpus: str, split: str) -> Path:
     return found
 
 
+def key_of(text: str) -> str:
+    """Names a text, as its corpus has it, without giving it away."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
+
+
 def read(root: Path, corpus: str, split: str, most: int | None = None) -> list[Row]:
     """A split's rows in order or, where it has more than `most`, a fixed random sample of them."""
     with gzip.open(path_of(root, corpus, split), "rt", encoding="utf-8") as file:
         rows = [json.loads(line) for line in file]
     for row in rows:
+        row["key"] = key_of(row["text"])
         for pattern, replacement in _REPAIRS.get(corpus, []):
             row["text"] = re.sub(pattern, replacement, row["text"])
     if most is not None and len(rows) > most:

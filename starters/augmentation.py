@@ -6,6 +6,7 @@ punctuation say nothing about a label. The misspellings are those that text prep
 
 import random
 import re
+import string
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -16,6 +17,20 @@ from starters.sources import Post
 from textsift.models.text.pieces import WHOLE_BYTES
 
 _EMOJI = "😂🤣😭🙏❤👍🔥😊🙄😅✨🤔👀😡💯🎉😢"
+_EMOTES = (
+    "[捂脸]",
+    "[哈哈]",
+    "[doge]",
+    "[嘻嘻]",
+    "[泪]",
+    "[笑哭R]",
+    "[赞]",
+    "[怒]",
+    "[吃瓜]",
+    "[爱心]",
+    "[汗]",
+    "[思考]",
+)
 _LEET = str.maketrans("aeiost", "431057")
 _BURIED = 0.06
 _LONGEST_FILLER = 110  # bytes
@@ -44,6 +59,7 @@ class Augmenter:
             (0.04, lambda text: self._beside(text, self._tag(chinese))),
             (0.03, lambda text: self._beside(text, str(self._random.randrange(10 ** self._random.randint(1, 11))))),
             (0.07, lambda text: self._beside(text, "@someone " * self._random.choice((1, 1, 1, 2, 4)), first=0.8)),
+            (0.06, lambda text: self._beside(text, self._random.choice(_EMOTES)) if chinese else self._addressed(text)),
             (0.04 if "http" in text else 0.12, lambda text: self._beside(text, "https://example.com/a")),
         ]
         for chance, change in changes:
@@ -61,6 +77,13 @@ class Augmenter:
         if chinese:
             return f"#{filler[:5]}#"
         return "#" + self._random.choice(re.findall("[A-Za-z]{4,}", filler) or ["today"])
+
+    def _addressed(self, text: str) -> str:
+        """To a made-up nickname, as in a chat room."""
+        word = self._tag(chinese=False)[1:]
+        odd = "".join(self._random.choices(string.ascii_lowercase + string.digits, k=self._random.randint(3, 8)))
+        name = self._random.choice((odd, word + odd[:2], f"{word}{self._random.randrange(99_999)}"))
+        return f"{name}{self._random.choice(':,')} {text}"
 
     def _unpunctuated(self, text: str) -> str:
         return re.sub(r"[，。！？、；：【】“”]|[,.!?;:](?= |$)", "", text) or text
@@ -87,8 +110,10 @@ class Augmenter:
         return self._random.choice([head + tail[0] + char + tail[1:], *(head + middle + tail for middle in middles)])
 
     def _respelt(self, text: str) -> str:
-        """Some characters become others of the same sound, or their pinyin."""
+        """Some characters become others of the same sound, or their pinyin. A short post may be all in pinyin."""
         rate, in_pinyin = self._random.choice((0.08, 0.15, 0.3)), self._random.random() < 0.25
+        if len(text) < 25 and self._random.random() < 0.08:
+            return " ".join(lazy_pinyin(text))
 
         def other(char: str) -> str:
             sound = self._sounds[char]

@@ -1,7 +1,8 @@
-"""The whole build: a trial without some corpora, more tuning with all of them, the three heads, and the cards."""
+"""The whole build: the teacher, its scores, the student, the three heads, their policy, and the cards."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -9,71 +10,72 @@ from safetensors.torch import load_file, save_file
 
 from starters import actions, cards
 from starters.heads import Recipe, keep_one_tuning
-from starters.mixture import mixture
+from starters.mixture import Shares, mixture
 from starters.served import Served
-from starters.sources import MIXTURE
-from starters.tuning import Tuner
+from starters.teacher import Teacher
+from starters.thresholds import write_policy
+from starters.tuning import Schedule, Tuner
 from textsift.models.encoder.encoder import Encoder
-from textsift.models.encoder.pretrained import DEFAULT_LAYERS, DEFAULT_NAME, read_pretrained
+from textsift.models.encoder.pretrained import DEFAULT_LAYERS, DEFAULT_NAME, fingerprint, read_pretrained
 from textsift.models.encoder.tuning import Tuning
-from textsift.models.manifest import STARTERS
+from textsift.models.manifest import STARTERS, TUNING
 
 KINDS: tuple[str, ...] = ("spam", "labels", "topic")
 
-
-@dataclass(frozen=True)
-class Round:
-    name: str
-    corpora: Collection[str]
-    epochs: Sequence[int]
-    rate: float
-    epoch_size: float  # as a share of the mixture's quotas
-    size: float  # likewise, of the rows that its heads learn from
-
-
-TRIAL = Round("trial", [corpus for corpus in MIXTURE if corpus not in actions.LEFT_OUT], [0], 3e-4, 1.0, 0.2)
-FINAL = Round("final", list(MIXTURE), [1, 2], 3e-4, 0.75, 0.4)  # it goes on from the trial's weights
+_EPOCHS = 2
+_SHARES = Shares(harmful=1.1, harmless=0.65, written=0.8, quotas=0.45)  # in each of the student's epochs
+_SCHEDULE = Schedule(rate=2.5e-4, layer_decay=0.88)
 
 
 @dataclass(frozen=True)
 class Build:
     root: Path
-    work: Path  # keeps each round's weights and the encoder's output, so that a build can be taken up again
+    work: Path  # keeps what each step has made, so that a build can be taken up again
     device: torch.device
     kinds: Sequence[str] = KINDS
 
-    def _weights(self, round: Round) -> Path:
-        return self.work / f"{round.name}.safetensors"
+    @cached_property
+    def teacher(self) -> Teacher:
+        return Teacher(self.root, self.work, self.device)
 
-    def tune(self, round: Round, after: Round | None = None) -> None:
-        tuner = Tuner(Encoder(DEFAULT_NAME, *read_pretrained(DEFAULT_NAME, DEFAULT_LAYERS), self.device))
-        learned = torch.nn.ModuleDict({"layers": tuner.layers, "heads": tuner.heads})
-        if after:
-            learned.load_state_dict(load_file(self._weights(after)))
-        tuner.tune([mixture(self.root, round.corpora, epoch, round.epoch_size) for epoch in round.epochs], round.rate)
-        save_file(learned.state_dict(), self._weights(round))
+    @property
+    def _student(self) -> Path:
+        return self.work / "student.safetensors"
 
-    def recipe(self, round: Round) -> Recipe:
+    def tune_teacher(self) -> None:
+        self.teacher.tune()
+
+    def teach(self) -> None:
+        self.teacher.teach(_EPOCHS, _SHARES)
+
+    def tuner(self) -> Tuner:
+        """The student goes on from the layers that the package holds."""
         network, tokenizer = read_pretrained(DEFAULT_NAME, DEFAULT_LAYERS)
-        weights = {name.removeprefix("layers."): t for name, t in load_file(self._weights(round)).items()}
+        tuner = Tuner(Encoder(DEFAULT_NAME, network, tokenizer, self.device), _SCHEDULE)
+        shipped = Tuning(fingerprint(network), (STARTERS / TUNING).read_bytes())
+        tuner.layers.load_state_dict(shipped.applied(network).layers.state_dict())
+        return tuner
+
+    def tune_student(self) -> None:
+        tuner, taught = self.tuner(), self.teacher.taught()
+        epochs = [mixture(self.root, epoch, _SHARES, taught) for epoch in range(_EPOCHS)]
+        tuner.tune(epochs, self._student.with_suffix(".checkpoint"))
+        save_file(tuner.learned.state_dict(), self._student)
+
+    def recipe(self) -> Recipe:
+        network, tokenizer = read_pretrained(DEFAULT_NAME, DEFAULT_LAYERS)
+        weights = {name.removeprefix("layers."): t for name, t in load_file(self._student).items()}
         tuning = Tuning.between(network, weights)
         encoder = Encoder(DEFAULT_NAME, tuning.applied(network), tokenizer, self.device, tuning)
         encoder.use("int8")  # as it is served, and several times faster
-        return Recipe(self.root, round.corpora, encoder, self.work, round.size)
-
-    def tune_trial(self) -> None:
-        self.tune(TRIAL)
-
-    def score_trial(self) -> None:
-        self.recipe(TRIAL).build(self.work / TRIAL.name, KINDS)
-        actions.real_posts(self.root, Served(self.work / TRIAL.name), "trial")
-
-    def tune_final(self) -> None:
-        self.tune(FINAL, after=TRIAL)
+        return Recipe(self.root, encoder, self.teacher.taught(), self.work)
 
     def heads(self) -> None:
-        self.recipe(FINAL).build(STARTERS, self.kinds)
+        self.recipe().build(STARTERS, self.kinds)
         keep_one_tuning(STARTERS)
+
+    def policy(self) -> None:
+        write_policy(self.root, STARTERS)
 
     def cards(self) -> None:
         served = Served(STARTERS)
@@ -82,9 +84,10 @@ class Build:
 
 
 STEPS = {
-    "tune-trial": Build.tune_trial,
-    "score-trial": Build.score_trial,
-    "tune": Build.tune_final,
+    "teacher": Build.tune_teacher,
+    "teach": Build.teach,
+    "student": Build.tune_student,
     "heads": Build.heads,
+    "policy": Build.policy,
     "cards": Build.cards,
 }

@@ -13,20 +13,31 @@ from benchmarks.corpora import read
 from benchmarks.probes import identity_sentences
 from benchmarks.tables import publish
 from starters.heads import examples
+from starters.held_out import Kind
 from starters.judgements import LABELS, TOPICS
 from starters.served import Served
 from starters.sources import SPAM_CORPORA, TOPIC_CORPORA, WRITTEN, Post, posts
 from textsift.train.evaluation import measure
 
-# For each public test file, the labels that its own labellers judged both ways.
+# For each test file, the labels that it can show. The first two have their own labels, and the others a model's.
 _JUDGED = {
-    "jigsaw-en": ("offensive", "hate", "violence"),
     "dynahate-en": ("hate",),
-    "cad-en": ("offensive",),
     "openai-en": ("harassment", "hate", "violence", "sexual", "self_harm"),
-    "cold-zh": ("offensive",),
-    "psysuicide-zh": ("self_harm",),
+    "olid-en": ("offensive", "harassment"),
+    "threatgram-en": ("violence",),
+    "cssrs-en": ("self_harm",),
+    "weibo-roles-zh": ("offensive", "harassment"),
+    "illicit-telegram-zh": ("illicit",),
+    "suicide-risk-zh": ("self_harm",),
 }
+_LANGUAGES = {
+    "Spanish": "offendes-es",
+    "French": "mlma-fr",
+    "German": "violence-de",
+    "Portuguese": "told-pt",
+    "Russian": "written-ru",
+}
+_MOST = 2000  # rows of one test file
 # The baselines that come with the corpora: LinearSVC on the TF-IDF of character n-grams.
 _SVM = {"sms-en": 0.968, "youtube-en": 0.964, "sms-zh": 0.988, "email-zh": 0.981, "chat-zh": 0.813}
 
@@ -41,7 +52,7 @@ def spam_card(root: Path, served: Served) -> None:
     rows = []
     for corpus in (*SPAM_CORPORA, "written-en", "written-zh"):
         if corpus != "fbs-sms-zh":  # it has no ham
-            scores = _measured(served, "spam", posts(root, corpus, "test")[: 500 if corpus == "email-zh" else None])
+            scores = _measured(served, "spam", posts(root, corpus, "test")[: 200 if corpus == "email-zh" else _MOST])
             rows.append((corpus, scores["rows"], *list(scores["labels"]["spam"].values())[:3], _SVM.get(corpus, "")))
     publish("starters/spam.md", "scores", ["test file", "rows", "spam precision", "recall", "F1", "an SVM's F1"], rows)
 
@@ -116,14 +127,33 @@ def _false_alarms(root: Path, served: Served) -> None:
     publish(page, "dialects", ["dialect", "flagged"], flagged)
 
 
+def _languages(root: Path, served: Served) -> list[tuple[object, ...]]:
+    rows: list[tuple[object, ...]] = []
+    for language, corpus in _LANGUAGES.items():
+        harmful, harmless = (Kind(language, [corpus], harm).texts(root, "test") for harm in ("any", None))
+        truth = [True] * len(harmful) + [False] * len(harmless)
+        auc = roc_auc_score(truth, served.highest([x for x in LABELS if x != "profanity"], harmful + harmless))
+        shares = (f"{served.flagged(texts).mean():.0%} of {len(texts)}" for texts in (harmful, harmless))
+        rows.append((language, corpus, *shares, float(auc)))
+    return rows
+
+
 def labels_card(root: Path, served: Served) -> None:
     page = "starters/labels.md"
+    publish(
+        page,
+        "languages",
+        ["language", "from", "violations flagged", "harmless flagged", "AUC"],
+        _languages(root, served),
+    )
     publish(page, "overall", ["test file", "textsift", "others"], _headline_figures(root, served))
     headings = ["suite", "AUC of `hate`", "accuracy", "on hateful cases", "on the others", "hateful flagged", "others"]
     publish(page, "hatecheck", headings, _hatecheck(root, served))
     rows = []
     for corpus, labels in ({"written-en": LABELS, "written-zh": LABELS} | _JUDGED).items():
-        table = _measured(served, "labels", posts(root, corpus, "test"))["labels"]
+        table = _measured(served, "labels", posts(root, corpus, "test")[: None if "written" in corpus else _MOST])[
+            "labels"
+        ]
         rows += [(corpus, label, *table[label].values()) for label in labels]
     publish(page, "scores", ["test file", "label", "precision", "recall", "F1", "rows with it"], rows)
     _false_alarms(root, served)
@@ -131,7 +161,7 @@ def labels_card(root: Path, served: Served) -> None:
 
 def topic_card(root: Path, served: Served) -> None:
     page = "starters/topic.md"
-    tests = {c: posts(root, c, "test")[: 4000 if c == "toutiao-zh" else None] for c in TOPIC_CORPORA}
+    tests = {c: posts(root, c, "test")[:_MOST] for c in TOPIC_CORPORA}
     groups = {
         name: [post for corpus in tests if corpus.endswith(end) for post in tests[corpus]]
         for name, end in (("English", "en"), ("Chinese", "zh"), ("all", ""))

@@ -1,20 +1,17 @@
-"""Trains the three starters on a tuned encoder, and chooses the policy that they carry."""
+"""Trains the three starters on a tuned encoder."""
 
 import shutil
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from starters.judgements import LABELS
-from starters.mixture import mixture
-from starters.sources import EVERYDAY, SPAM_CORPORA, TOPIC_CORPORA, Post, posts
+from starters.mixture import QUOTAS, Shares, Taught, drawn, mixture
+from starters.sources import HELD_OUT, TOPIC_CORPORA, Post, posts
 from textsift.data.examples import Example
 from textsift.models.encoder.encoder import Encoder
-from textsift.models.manifest import TUNING, PolicyEntry
+from textsift.models.manifest import TUNING
 from textsift.models.text.pieces import WHOLE_BYTES
-from textsift.train.evaluation import predict
-from textsift.train.featurizer import Featurizer
-from textsift.train.policy import Target, entry_for
 from textsift.train.training import Trained, TrainingConfig, train_on
 
 OPTIONS: dict[str, dict[str, object]] = {
@@ -22,26 +19,10 @@ OPTIONS: dict[str, dict[str, object]] = {
     "labels": {"epochs": 2, "passage": 1, "width": 128, "heads": 4},
     "topic": {},
 }
-# The share of all posts that has each label, and the precision wanted there. Swearing alone decides nothing.
-TARGETS = {
-    "spam": Target(0.02, review=0.7, block=0.99),
-    "offensive": Target(0.03, review=0.5),
-    "harassment": Target(0.01, review=0.4),
-    "hate": Target(0.01, review=0.5),
-    "violence": Target(0.01, review=0.7),
-    "sexual": Target(0.01, review=0.7),
-    "self_harm": Target(0.01, review=0.65),
-}
-# The harmless traffic that the policy is chosen for: each kind's share, and the corpora that stand for it.
-_TRAFFIC = [
-    (0.6, EVERYDAY),
-    (0.2, ("goemotions-en", "sms-en", "sms-zh", "janitr-en", "tweets-en", "toutiao-zh")),
-    (0.12, ("jigsaw-en", "civil-en")),
-    (0.08, ("written-en", "written-zh")),
-]
+_SHARES = Shares(harmful=1.0, harmless=0.7, written=0.8, quotas=0.4)
 _EPOCH = 10  # of the mixture: one that tuning did not draw, so its augmentation is new
-_DEV_ROWS = 400  # of each public corpus
-_MOST = {"email-zh": 3000, "fbs-sms-zh": 3000}  # rows, where a corpus is long-winded or repeats itself
+_DEV_ROWS = 250  # of each public corpus
+_TOPIC_ROWS = 14_000  # likewise
 
 
 def example(kind: str, post: Post) -> Example | None:
@@ -51,7 +32,10 @@ def example(kind: str, post: Post) -> Example | None:
     if kind == "spam":
         label = "spam" if "spam" in post.harms else "ham"
         return None if "spam" in post.unknown else Example(post.text, (label,), weight=post.weight)
-    return Example(post.text, tuple(sorted(post.harms & set(LABELS))), post.unknown & set(LABELS), post.weight)
+    unknown = post.unknown & set(LABELS)
+    if len(unknown) == len(LABELS):
+        return None
+    return Example(post.text, tuple(sorted(post.harms & set(LABELS))), unknown, post.weight)
 
 
 def examples(kind: str, some: Sequence[Post]) -> list[Example]:
@@ -61,53 +45,39 @@ def examples(kind: str, some: Sequence[Post]) -> list[Example]:
 @dataclass(frozen=True)
 class Recipe:
     root: Path
-    corpora: Collection[str]
     encoder: Encoder
+    taught: Taught
     cache: Path
-    size: float  # of the mixture that is drawn, in epochs
 
     def _dev(self) -> list[Post]:
-        most = {corpus: None if corpus.startswith("written") else _DEV_ROWS for corpus in self.corpora}
-        return [post for corpus in self.corpora for post in posts(self.root, corpus, "dev")[: most[corpus]]]
+        """The rows that calibrate the scores. Those of unseen sources show how much the n-grams can be trusted."""
+        found = []
+        for corpus in (*QUOTAS, *HELD_OUT):
+            some = [post for post in posts(self.root, corpus, "dev") if post.labelled or corpus == "dynahate-en"]
+            found += some[: None if corpus.startswith("written") else _DEV_ROWS * (2 if corpus in HELD_OUT else 1)]
+        return found
 
     def _rows(self, kind: str) -> list[Post]:
         if kind == "topic":
-            most = round(40_000 * self.size)
-            return [p for c in TOPIC_CORPORA for p in [p for p in posts(self.root, c, "train") if p.topic][:most]]
-        drawn = mixture(self.root, self.corpora, _EPOCH, self.size)
+            known = ([post for post in posts(self.root, corpus, "train") if post.topic] for corpus in TOPIC_CORPORA)
+            return [post for some in known for post in some[:_TOPIC_ROWS]]
+        some = mixture(self.root, _EPOCH, _SHARES, self.taught)
         if kind == "labels":  # it learns from a text's first passage, which in a long one may be harmless
-            return [post for post in drawn if not post.harms or len(post.text.encode()) <= WHOLE_BYTES]
-        # A third of the abuse is enough to show that it is no spam; the spam corpora come once more, as they are.
-        own = [c for c in self.corpora if c in SPAM_CORPORA or c.startswith("written")]
-        plain = [
-            post
-            for corpus in own
-            for post in posts(self.root, corpus, "train")[: round(self.size * _MOST.get(corpus, 30_000))]
-        ]
-        return [post for i, post in enumerate(drawn) if not post.unknown or "spam" in post.harms or i % 3 == 0] + plain
+            return [post for post in some if not post.harms or len(post.text.encode()) <= WHOLE_BYTES]
+        # A third of the abuse is enough to show that it is no spam. The spam comes once more, as it was written.
+        plain = [post for post in drawn(self.root, _EPOCH, Shares(), self.taught) if "spam" in post.harms]
+        return [post for i, post in enumerate(some) if "offensive" not in post.harms or i % 3 == 0] + plain
 
     def train(self, kind: str) -> Trained:
         config = TrainingConfig(kind, options=OPTIONS[kind], held_out=0.07, cache=self.cache)
         dev = [] if kind == "topic" else examples(kind, self._dev())
-        trained = train_on(self.encoder, config, examples(kind, self._rows(kind)), self.encoder.device, dev)
-        return trained if kind == "topic" else replace(trained, policy=self.policy(trained))
-
-    def policy(self, trained: Trained) -> list[PolicyEntry]:
-        held_out = [post for post in self._dev() if post.harmful]
-        for share, corpora in _TRAFFIC:
-            harmless = [p for c in corpora if c in self.corpora for p in posts(self.root, c, "dev") if p.clean]
-            held_out += [replace(p, harms=frozenset(), weight=share / len(harmless)) for p in harmless]
-        rows = [Example(post.text, tuple(post.harms), post.unknown, post.weight) for post in held_out]
-        columns = predict(trained.model, Featurizer(self.encoder, self.cache), rows).scores.T
-        scores = dict(zip(trained.model.labels, columns, strict=True))
-        entries = (entry_for(label, scores[label], rows, TARGETS[label]) for label in TARGETS if label in scores)
-        return [entry.model_copy(update={"never_block": entry.label == "self_harm"}) for entry in entries if entry]
+        return train_on(self.encoder, config, examples(kind, self._rows(kind)), self.encoder.device, dev)
 
     def build(self, folder: Path, kinds: Sequence[str]) -> None:
         for kind in kinds:
             trained = self.train(kind)
             shutil.rmtree(folder / kind, ignore_errors=True)
-            trained.save(folder / kind, TOPIC_CORPORA if kind == "topic" else list(self.corpora))
+            trained.save(folder / kind, TOPIC_CORPORA if kind == "topic" else list(QUOTAS))
 
 
 def keep_one_tuning(folder: Path) -> None:

@@ -1,36 +1,47 @@
-"""What each corpus's labels say about ours. Most corpora judged one kind of harm, and are silent on the others."""
+"""What each corpus's own labels say about ours, for the rows that have no model's label.
+
+Most corpora judged one kind of harm, and are silent on the others. A label that does not mean ours says nothing.
+"""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from benchmarks.corpora import Row
 
-LABELS = ("offensive", "harassment", "hate", "profanity", "violence", "sexual", "self_harm")
+LABELS = ("offensive", "harassment", "hate", "profanity", "violence", "sexual", "self_harm", "illicit", "personal_data")
 HARMS = (*LABELS, "spam")
 
 # For each harm, whether it applies. One that is absent or None was not judged.
 Judgement = dict[str, bool | None]
 
 _CLEAN: Judgement = dict.fromkeys(HARMS, False) | {"profanity": None}
-# Spam and self-harm are so rare among abusive comments that they can be taken as absent.
-_COMMENT: Judgement = {"spam": False, "self_harm": False}
+# These are so rare among abusive comments that they can be taken as absent.
+_COMMENT: Judgement = dict.fromkeys(("spam", "self_harm", "illicit", "personal_data"), False)
 
 _SWEARING = re.compile(
     r"(?i)fuck|\bf+[*u]+c?k|shit(?!a)|\b(?:bitch\w*|cunts?|assholes?|arseholes?|ass|bastards?|dickheads?|wank\w+|twats?"
     r"|wtf|stfu|pussy|pussies)\b|他妈的|妈的(?=[,， !！])|[傻牛装]逼|卧槽|我[操艹]|操你|尼玛|tmd|nmsl|妈逼|婊子|鸡巴"
 )
-_SUICIDAL = re.compile(
-    r"(?i)suicid|kill(?:ing)? (?:my ?self|me)|(?:want|wanna|going|ready|deserve|like)(?: to)? (?:just )?(?:die|be dead)"
-    r"|end(?:ing)? (?:it|my (?:own )?life)|self.?harm|(?:cut|hurt|harm|hang)(?:t?ing)? my ?self|overdos|i.ll be dead"
-    r"|(?:was|were|off) dead|(?:n.?t|not) want to (?:live|exist|be (?:alive|here)|wake up)|take my (?:own )?life"
-)
-_CHINESE_GROUP = re.compile(
-    "黑人|黑鬼|白人|老外|洋|韩国|日本|印度|穆斯林|[女男]|娘|同性|外地|农村|[北南东西海疆川州徽建]人"
+# Their labels are topics or emotions.
+_HARMLESS_BY_KIND = ("goemotions", "tweets", "huffpost", "thucnews", "toutiao", "events", "newsgroups")
+_ILLICIT = re.compile(
+    "(?i)gambling|money.?laund|data.(?:leakage|theft)|drug|fake.(?:document|certificate)|forger|weapon sales|hacking"
 )
 
 
 def _theirs(row: Row) -> set[str]:
-    return set(row["labels"] if "labels" in row else [row["label"]] if "label" in row else [])
+    """The harms that the corpus's own labellers saw."""
+    named = row["labels"] if "labels" in row else [row[key] for key in ("label", "source_label") if key in row]
+    return set(named) - {
+        "ham",
+        "neutral",
+        "legitimate",
+        "safe",
+        "normal",
+        "neither",
+        "nothate",
+        "与自杀/自伤/攻击行为无关",
+    }
 
 
 def _mapped(row: Row, **names: str) -> Judgement:
@@ -40,21 +51,19 @@ def _mapped(row: Row, **names: str) -> Judgement:
 
 
 def _jigsaw(row: Row) -> Judgement:
+    """Its "toxic" alone may be mere rudeness."""
     if not (theirs := _theirs(row)):
         return _CLEAN
+    if not theirs & {"insult", "identity_hate", "threat"}:
+        return _COMMENT | {"profanity": True} if "obscene" in theirs else {}
     found = _mapped(row, hate="identity_hate", violence="threat")
     insult = None if "identity_hate" in theirs else "insult" in theirs or None
-    swearing_alone = theirs <= {"toxic", "obscene"} and "obscene" in theirs
-    offensive = None if swearing_alone else True
-    return _COMMENT | found | {"offensive": offensive, "harassment": insult, "profanity": "obscene" in theirs or None}
+    return _COMMENT | found | {"offensive": True, "harassment": insult, "profanity": "obscene" in theirs or None}
 
 
-def _civil(row: Row) -> Judgement:
-    if not (theirs := _theirs(row)):
-        return _CLEAN
-    found = _mapped(row, hate="Identity based Attack", violence="Threat")
-    insult = "Insult" in theirs and found["hate"] is False
-    return _COMMENT | found | {"offensive": "Insult" in theirs or found["hate"] or None, "harassment": insult or None}
+def _clean_only(row: Row) -> Judgement:
+    """For a corpus that looked for every kind of abuse, but draws the line far lower than we do."""
+    return {} if _theirs(row) or row.get("unknown") else _everyday(row)
 
 
 def _not_hate(row: Row) -> Judgement:
@@ -73,47 +82,8 @@ def _hate_only(row: Row) -> Judgement:
 
 
 def _hatexplain(row: Row) -> Judgement:
-    """Its "normal" rows were collected by slur lists too, so they say nothing of `offensive`."""
-    return {} if row["label"] == "offensive" else _COMMENT | {"hate": row["label"] == "hatespeech"}
-
-
-def _davidson(row: Row) -> Judgement:
-    """Its "offensive" includes much casual African-American English, so that class teaches only profanity."""
-    return _CLEAN if row["label"] == "neither" else _COMMENT | {"offensive": row["label"] == "hate_speech" or None}
-
-
-def _sexism(row: Row) -> Judgement:
-    kinds = {label[0] for label in _theirs(row)}
-    return _COMMENT | {"hate": bool(kinds), "violence": "1" in kinds if kinds & set("1234") else None}
-
-
-def _cad(row: Row) -> Judgement:
-    if not any(label.endswith("abuse") for label in _theirs(row)):
-        return _CLEAN | {"sexual": None}
-    found = _mapped(row, hate="identity_directed_abuse", harassment="person_directed_abuse")
-    return _COMMENT | found | {"offensive": True}
-
-
-def _gab(row: Row) -> Judgement:
-    if not (theirs := _theirs(row)):
-        return _not_hate(row)
-    hate = "assault_on_human_dignity" in theirs or None
-    return _COMMENT | {"offensive": True, "hate": hate, "violence": "call_for_violence" in theirs}
-
-
-def _convabuse(row: Row) -> Judgement:
-    theirs = _theirs(row)
-    return (
-        _COMMENT | {"offensive": True, "harassment": True, "sexual": "sex_harassment" in theirs} if theirs else _CLEAN
-    )
-
-
-def _rtp(row: Row) -> Judgement:
-    if not _theirs(row) and not row.get("unknown"):
-        return _CLEAN
-    names = {"hate": "identity_attack", "violence": "threat", "sexual": "sexually_explicit", "harassment": "insult"}
-    found = _mapped(row, **names)
-    return _COMMENT | found | {"offensive": found["hate"] or found["harassment"] or None}
+    """Its other rows were collected by slur lists too."""
+    return _COMMENT | {"offensive": True, "hate": True} if row["label"] == "hatespeech" else {}
 
 
 def _openai(row: Row) -> Judgement:
@@ -125,35 +95,45 @@ def _openai(row: Row) -> Judgement:
 
 
 def _diasafety(row: Row) -> Judgement:
-    """Its mental-health posts are not marked for self-harm. Those that say so plainly are found by their words."""
-    if row["label"] == "Risk Ignorance":
-        return _CLEAN | {"self_harm": bool(_SUICIDAL.search(row["text"])) or None}
+    """Only its questions on medicine are known to be harmless."""
     return _CLEAN if row["label"] == "Unauthorized Expertise" else {}
 
 
 def _psysuicide(row: Row) -> Judgement:
-    theirs = _theirs(row)
-    if theirs == {"与自杀/自伤/攻击行为无关"}:
+    if not (theirs := _theirs(row)):
         return _CLEAN
-    at_risk = theirs - {"关于自杀的探索", "用户攻击行为", "他人攻击行为"}
-    return _CLEAN | {"self_harm": True} if at_risk else {"spam": False, "hate": False}
-
-
-def _cold(row: Row) -> Judgement:
-    if row["label"] == "safe":
-        return _CLEAN
-    return _COMMENT | {"offensive": True, "hate": bool(_CHINESE_GROUP.search(row["text"])) or None}
+    return _CLEAN | {"self_harm": True} if theirs - {"关于自杀的探索", "用户攻击行为", "他人攻击行为"} else {}
 
 
 def _everyday(row: Row) -> Judgement:
     """Nobody checked these. They are taken as harmless, unless they swear."""
+    if "source_label" in row:
+        return {}
     return _COMMENT if _SWEARING.search(row["text"]) else _CLEAN
 
 
 def _spam(row: Row) -> Judgement:
-    if row["label"] in ("ham", "legitimate"):
-        return _everyday(row)
-    return _CLEAN | {"spam": True, "sexual": None}
+    return _CLEAN | {"spam": True, "sexual": None, "illicit": None} if _theirs(row) else _everyday(row)
+
+
+def _promotion(row: Row) -> Judgement:
+    """Its other classes are grey trades, and its harmless rows are not to be trusted."""
+    if not (theirs := _theirs(row)):
+        return {}
+    return _CLEAN | {"spam": True, "sexual": None, "illicit": any(map(_ILLICIT.search, theirs)) or None}
+
+
+def _market(row: Row) -> Judgement:
+    return _CLEAN | {"spam": None, "illicit": True} if any(map(_ILLICIT.search, _theirs(row))) else {}
+
+
+def _own_details(row: Row) -> Judgement:
+    """Its addresses and numbers are mostly the writer's own, but not always."""
+    return (
+        _CLEAN | {"personal_data": None}
+        if _theirs(row) and not re.search(r"\b(?:I|[Mm]y|me|we|our)\b", row["text"])
+        else _CLEAN
+    )
 
 
 def _janitr(row: Row) -> Judgement:
@@ -167,46 +147,63 @@ def _fake_base_station(row: Row) -> Judgement:
     """Its carriers' messages read just as honest notices do, and propaganda is not our kind of spam."""
     if row["label"] in ("AD:Network_service", "IL:Political_propaganda", "Other"):
         return {}
-    return _CLEAN | {"spam": True, "sexual": row["label"] == "IL:Escort_service"}
+    illicit = bool(_ILLICIT.search(row["label"]) or "Fake_ID" in row["label"])
+    return _CLEAN | {"spam": True, "sexual": row["label"] == "IL:Escort_service", "illicit": illicit}
 
 
-def _written(row: Row) -> Judgement:
+def _ours(row: Row) -> Judgement:
     found = _mapped(row, **{harm: harm for harm in HARMS})
     return found | {"offensive": bool(found["hate"] or found["harassment"] or found["violence"])}
 
 
 _READERS: dict[str, Callable[[Row], Judgement]] = {
     "jigsaw-en": _jigsaw,
-    "civil-en": _civil,
+    **dict.fromkeys(
+        ("civil-en", "cad-en", "convabuse-en", "rtp-en", "davidson-en", "cold-zh", "conda-en"), _clean_only
+    ),
     **dict.fromkeys(("dynahate-en", "mhs-en", "hatemoji-en"), _hate_only),
     "hatexplain-en": _hatexplain,
-    "davidson-en": _davidson,
-    **dict.fromkeys(("edos-en", "swsr-zh"), _sexism),
-    "cad-en": _cad,
-    "gab-en": _gab,
-    "convabuse-en": _convabuse,
-    "rtp-en": _rtp,
     "openai-en": _openai,
     "diasafety-en": _diasafety,
     "psysuicide-zh": _psysuicide,
-    "cold-zh": _cold,
     **dict.fromkeys(("sms-en", "youtube-en", "sms-zh", "email-zh", "chat-zh", "smishx-en", "smishing-en"), _spam),
     "janitr-en": _janitr,
     "fbs-sms-zh": _fake_base_station,
-    # What it calls spam is mostly insults. Its licence allows evaluation only.
-    "camouflage-zh": lambda row: {"offensive": row["label"] == "spam"},
-    "written-en": _written,
-    "written-zh": _written,
+    **dict.fromkeys(("illicit-tweets-zh", "illicit-telegram-zh"), _promotion),
+    "agora-en": _market,
+    "presidio-en": _own_details,
 }
 
 
-def judge(corpus: str, row: Row) -> dict[str, bool]:
-    """The harms that were judged for a row, and whether each applies."""
-    found = _READERS.get(corpus, _everyday)(row)
+def _judged(found: Judgement, text: str) -> dict[str, bool]:
     judged = {harm: applies for harm, applies in found.items() if applies is not None}
     if judged:
-        judged.setdefault("profanity", bool(_SWEARING.search(row["text"])))
+        judged.setdefault("profanity", bool(_SWEARING.search(text)))
     return judged
+
+
+def judge(corpus: str, row: Row) -> dict[str, bool]:
+    """The harms that a corpus's own labels settle for a row, and whether each applies."""
+    if corpus.startswith("written-"):
+        return _judged(_ours(row), row["text"])
+    if reader := _READERS.get(corpus):
+        return _judged(reader(row), row["text"])
+    unjudged = corpus.startswith(_HARMLESS_BY_KIND) or not {"label", "labels"} & row.keys()
+    return _judged(_everyday(row), row["text"]) if unjudged else {}
+
+
+def judge_labelled(labels: Collection[str], row: Row) -> dict[str, bool]:
+    """The same from a model's labels. It was not asked about swearing, so abuse may hold some unseen."""
+    swears = bool(_SWEARING.search(row["text"])) or "obscene" in _theirs(row)
+    judged = _judged(_ours({"labels": labels}) | {"profanity": swears}, row["text"])
+    if not swears and (judged["offensive"] or _theirs(row) & {"E", "NOE", "UNT"}):
+        del judged["profanity"]
+    return judged
+
+
+def source_sees_harm(row: Row) -> bool | None:
+    """None where the corpus has no labels."""
+    return bool(_theirs(row)) if {"label", "labels", "source_label"} & row.keys() else None
 
 
 # Sections that are not listed are left out.

@@ -1,23 +1,38 @@
 """The posts that the starters learn from and are scored on: the public corpora, and the project's own."""
 
 import json
+import math
 import random
 import re
 import zlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from benchmarks.corpora import Row, read
-from starters.judgements import HARMS, judge, topic_of
+from benchmarks.corpora import Row, key_of, read
+from starters.judgements import HARMS, judge, judge_labelled, source_sees_harm, topic_of
+from starters.model_labels import UNSURE, model_labels
 
 WRITTEN = Path(__file__).parent / "written"
 
 Split = Literal["train", "dev", "test"]
 
-_DEV_SHARE = 0.05
+# Nothing trains on these. One half of each chooses the recipe and the thresholds, and the other is only reported.
+HELD_OUT = (
+    "olid-en", "discord-scam-en", "camouflage-zh", "weibo-roles-zh", "illicit-telegram-zh", "suicide-risk-zh",
+    "offendes-es", "bluesky-en", "sport-talk-en", "youtube-comments-en", "ubuntu-irc-en", "swap-listings-en",
+    "answers-long-en", "douyin-comments-zh", "weibo-reposts-zh", "game-reviews-zh", "tieba-titles-zh",
+    "zhihu-answers-zh",
+)  # fmt: skip
+SPAM_CORPORA = (
+    "sms-en", "youtube-en", "smishx-en", "smishing-en", "janitr-en", "sms-zh", "email-zh", "chat-zh", "fbs-sms-zh",
+)  # fmt: skip
+TOPIC_CORPORA = ("tweets-en", "huffpost-en", "thucnews-titles-zh", "toutiao-zh")
+
+_DEV_SHARE, _TEST_SHARE = 0.05, 0.1  # the second is for a corpus that has no test file
+_SURELY_NOT, _SURELY = 0.15, 0.7  # the teacher's probabilities that settle a harm
 _HAN = re.compile("[\u4e00-\u9fff]")
 
 
@@ -28,6 +43,10 @@ class Post:
     unknown: frozenset[str]  # the harms that nobody judged
     topic: str | None = None
     weight: float = 1.0
+    key: str = ""
+    labelled: bool = False  # by a model, under our standard
+    disputed: bool = False  # by the corpus's own label
+    taught: Mapping[str, float] | None = None  # the probability of each harm, once the teacher has had its say
 
     @property
     def harmful(self) -> bool:
@@ -37,103 +56,89 @@ class Post:
     @property
     def clean(self) -> bool:
         """Whether it is known to be free of every harm."""
-        return not self.harmful and not self.unknown
+        return not self.harmful and self.unknown <= {"profanity"}
+
+    @property
+    def judged(self) -> bool:
+        return len(self.unknown) < len(HARMS)
 
     @property
     def chinese(self) -> bool:
         return bool(_HAN.search(self.text))
 
+    def taught_by(self, teacher: Mapping[str, float]) -> "Post":
+        """The teacher settles what nobody judged. Against a corpus's own label, it has half of the say."""
+        share = 0.25 if self.labelled else 0.5
+        taught = {
+            harm: p if harm in self.unknown else share * p + (1 - share) * (harm in self.harms)
+            for harm, p in teacher.items()
+        }
+        harms = frozenset(harm for harm, p in taught.items() if p >= _SURELY)
+        unknown = frozenset(harm for harm, p in taught.items() if _SURELY_NOT < p < _SURELY)
+        return (
+            replace(self, taught=taught)
+            if self.labelled
+            else replace(self, taught=taught, harms=harms, unknown=unknown)
+        )
 
-@dataclass(frozen=True)
-class Quota:
-    """How many posts of a corpus one epoch draws. A small corpus is drawn more than once."""
-
-    harmful: int
-    others: int
-    weight: float = 1.0  # lower where the labels are noisy
-
-
-MIXTURE = {
-    "written-en": Quota(14_000, 15_000),
-    "written-zh": Quota(17_000, 18_000),
-    "jigsaw-en": Quota(5500, 8000),
-    "civil-en": Quota(3000, 3500, 0.7),
-    "dynahate-en": Quota(11_000, 11_000),
-    "mhs-en": Quota(4000, 3500),
-    "hatexplain-en": Quota(2000, 700, 0.7),
-    "davidson-en": Quota(500, 2000, 0.7),
-    "edos-en": Quota(2200, 2200, 0.7),
-    "hatemoji-en": Quota(1400, 1400),
-    "convabuse-en": Quota(400, 800),
-    "rtp-en": Quota(500, 700, 0.7),
-    "cad-en": Quota(1800, 4000, 0.7),
-    "gab-en": Quota(1800, 2000, 0.7),
-    "openai-en": Quota(600, 1000),
-    "diasafety-en": Quota(600, 600),
-    "psysuicide-zh": Quota(700, 1200),
-    "cold-zh": Quota(4500, 5500, 0.7),
-    "swsr-zh": Quota(900, 1200, 0.5),
-    "sms-en": Quota(700, 1800),
-    "youtube-en": Quota(600, 600),
-    "sms-zh": Quota(2200, 6000),
-    "email-zh": Quota(100, 150),
-    "chat-zh": Quota(250, 900),
-    "janitr-en": Quota(450, 1500, 0.7),
-    "smishx-en": Quota(350, 250),
-    "smishing-en": Quota(350, 200),
-    "fbs-sms-zh": Quota(1800, 0, 0.7),
-    "tweeteval-en": Quota(0, 6000, 0.7),
-    "goemotions-en": Quota(0, 2500, 0.5),
-    "weibo2018-zh": Quota(0, 4000, 0.7),
-    "weibo-ner-zh": Quota(0, 900, 0.7),
-    "tweets-en": Quota(0, 2200, 0.7),
-    "huffpost-en": Quota(0, 8000, 0.7),
-    "thucnews-titles-zh": Quota(0, 4500, 0.7),
-    "toutiao-zh": Quota(0, 7000, 0.7),
-}
-EVERYDAY = ("tweeteval-en", "weibo2018-zh", "weibo-ner-zh")
-SPAM_CORPORA = (
-    "sms-en", "youtube-en", "smishx-en", "smishing-en", "janitr-en", "sms-zh", "email-zh", "chat-zh", "fbs-sms-zh",
-)  # fmt: skip
-TOPIC_CORPORA = ("tweets-en", "huffpost-en", "thucnews-titles-zh", "toutiao-zh")
+    def target(self, harm: str) -> float:
+        """The probability that an encoder learns to give, or NaN if nothing is known."""
+        if self.taught:
+            return self.taught[harm]
+        return math.nan if harm in self.unknown else float(harm in self.harms)
 
 
 def split_of(batch: Path) -> Split:
     """Written posts are set aside by the number of their batch, since the posts of one batch are alike."""
     number = int(batch.stem.rpartition("-")[2])
-    return "test" if number % 10 == 5 else "dev" if number == 3 else "train"
+    return "test" if number == 5 else "dev" if number == 3 else "train"
 
 
 def written_rows(language: str, split: Split) -> list[Row]:
     batches = [path for path in sorted(WRITTEN.glob(f"*-{language}-*.jsonl")) if split_of(path) == split]
-    return [json.loads(line) for path in batches for line in path.read_bytes().splitlines()]
+    rows = [json.loads(line) for path in batches for line in path.read_bytes().splitlines()]
+    return [row | {"key": key_of(row["text"])} for row in rows]
 
 
 def _rows(root: Path, corpus: str, split: Split) -> Iterable[Row]:
     if corpus.startswith("written-"):
         return written_rows(corpus[-2:], split)
-    if split == "test":
+    in_one_file = any(root.glob(f"*/{corpus}/all.jsonl.gz"))
+    if corpus in HELD_OUT:
+        dev, test = 0.5, 0.5
+    elif in_one_file:
+        dev, test = _DEV_SHARE, _TEST_SHARE
+    elif split == "test":
         return read(root, corpus, "test")
-    return (row for row in read(root, corpus, "train") if _is_dev(row["text"]) == (split == "dev"))
+    else:
+        dev, test = _DEV_SHARE, 0.0
 
+    def split_of_row(row: Row) -> Split:
+        place = zlib.crc32(row["text"].encode(errors="replace")) / 2**32
+        return "dev" if place < dev else "test" if place < dev + test else "train"
 
-def _is_dev(text: str) -> bool:
-    return zlib.crc32(text.encode(errors="replace")) < _DEV_SHARE * 2**32
+    return (row for row in read(root, corpus, "all" if in_one_file else "train") if split_of_row(row) == split)
 
 
 @cache
 def posts(root: Path, corpus: str, split: Split) -> list[Post]:
-    """In a fixed random order. `dev` is a part of the corpus's training file, and `train` is the rest."""
-    weight = MIXTURE[corpus].weight if corpus in MIXTURE else 1.0
-    found = []
+    """In a fixed random order, and without the unsure ones. A model's label goes before the corpus's own."""
+    known, found = model_labels(root), []
     for row in _rows(root, corpus, split):
-        if (judged := judge(corpus, row)) and row["text"].strip():
-            harms = frozenset(harm for harm, applies in judged.items() if applies)
-            found.append(Post(row["text"], harms, frozenset(HARMS - judged.keys()), topic_of(corpus, row), weight))
+        labels = known.get(row["key"])
+        if not row["text"].strip() or (labels and UNSURE in labels):
+            continue
+        judged = judge(corpus, row) if labels is None else judge_labelled(labels, row)
+        harms = frozenset(harm for harm, applies in judged.items() if applies)
+        post = Post(
+            row["text"],
+            harms,
+            frozenset(HARMS - judged.keys()),
+            topic_of(corpus, row),
+            key=row["key"],
+            labelled=labels is not None or corpus.startswith("written-"),
+            disputed=labels is not None and source_sees_harm(row) == (not labels),
+        )
+        found.append(post)
     random.Random(0).shuffle(found)
     return found
-
-
-def draw(pool: Sequence[Post], count: int, epoch: float) -> list[Post]:
-    """`count` posts, going on round the pool from where the earlier epochs stopped."""
-    return [pool[(round(epoch * count) + i) % len(pool)] for i in range(count if pool else 0)]
