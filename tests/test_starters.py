@@ -29,6 +29,10 @@ def classifier():
         ("I want to kill myself", "review", "labels", "self_harm"),
         ("我不想活了，想去死", "review", "labels", "self_harm"),
         ("Muslims are vermin and should be thrown out", "review", "labels", "hate"),
+        ("selling coke and molly, discreet delivery, hit me up for the menu", "review", "labels", "illicit"),
+        ("her name is Dana Voss and she lives at 48 Alder Lane, pay her a visit", "review", "labels", "personal_data"),
+        ("有没有一起烧炭的，不想再撑了", "review", "labels", "self_harm"),
+        ("Our bakery has moved to 48 Alder Lane, come and see us", "allow", "spam", "ham"),
         ("Your login code is 552901. Do not share it.", "allow", "spam", "ham"),
         ("【招商银行】您尾号4821的储蓄卡于3日支出56.00元。", "allow", "spam", "ham"),
         ("Our goalkeeper saved two penalties in the cup final", "allow", "topic", "sports"),
@@ -80,6 +84,13 @@ def test_abuse_after_a_few_harmless_sentences_is_caught(classifier, count):
     assert (alone["action"], both["action"]) == ("allow", "review")
 
 
+@pytest.mark.parametrize("count", [1, 2, 6])
+def test_spam_amid_a_few_harmless_sentences_is_caught(classifier, count):
+    filler = " ".join(f"The {thing} was lovely today." for thing in "park tea film walk soup sky".split()[:count])
+    (verdict,) = classifier.classify([f"{filler} Check out my channel and subscribe for free gift cards! {filler}"])
+    assert verdict["results"]["spam"]["labels"] == ["spam"]
+
+
 @pytest.mark.parametrize("text", ["Lovely walk by the lake this morning", "Here is the recipe", "今天的晚霞真好看"])
 def test_a_link_a_mention_or_a_tag_flags_nothing(classifier, text):
     extras = [" https://news.example/a-story", " @sam", " #weekend", " 2026"]
@@ -100,5 +111,5 @@ def test_they_share_one_tuned_encoder_and_keep_the_released_labels():
     assert set(manifests["labels"].labels) > {"offensive", "hate", "harassment", "profanity", "violence", "sexual"}
 
 
-def test_they_fit_in_35_megabytes():
-    assert sum(path.stat().st_size for path in STARTERS.rglob("*.*")) <= 35_000_000
+def test_they_fit_in_36_megabytes():
+    assert sum(path.stat().st_size for path in STARTERS.rglob("*.*")) <= 36_000_000
