@@ -1,5 +1,6 @@
 """The console's own process, with Kafka."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -90,6 +91,29 @@ def test_posts_that_are_far_apart_large_or_gone_and_a_topic_that_is_made_again(s
     )
     team.process().ready()
     assert work(ann, 1)[0]["text"] == "text 10"
+
+
+def test_a_workers_wave_is_blocked_once_and_that_is_taken_back(site, url, apache_kafka):
+    site.broker.create(site.posts, 1)
+    site.thread(policy=[{"model": "spam", "label": "spam", "review": 0.5}], learning={"snapshot_seconds": 0}).ready()
+    team, numbers = Team(site, url), itertools.count()
+    ann, console = team.moderator("ann"), team.process().ready()
+
+    def member():
+        id = f"p{next(numbers)}"
+        site.broker.send(
+            site.posts, [{"id": id, "author": id, "text": f"free prize winner claim cash at win.example {id}"}]
+        )
+        return until(lambda: [verdict for verdict in site.broker.verdicts(site.verdicts) if verdict["id"] == id])[0]
+
+    wave = [member() for _ in range(6)][-1]["context"]["wave"]["id"]
+    until(lambda: console.metric("textsift_console_records_total", outcome="read") >= 7)  # with the wave's news
+    act = ann.post(f"/api/waves/{wave}/decision", json={"action": "block"}).raise_for_status().json()["act"]
+    assert ann.post("/api/claim").status_code == 204
+    assert {record["id"] for record in site.broker.verdicts(team.decisions, 6)} == {f"p{n}" for n in range(6)}
+    until(lambda: member()["action"] == "block")
+    ann.post(f"/api/acts/{act}/take-back").raise_for_status()
+    until(lambda: member()["action"] == "review")
 
 
 def test_users_are_added_from_the_command_line(tmp_path):
