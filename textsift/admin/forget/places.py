@@ -97,11 +97,11 @@ def _feedback_topic(erasure: Erasure) -> Iterator[str]:
 def _dead_letters(erasure: Erasure) -> Iterator[str]:
     """Other letters have no second copy, so it deletes none of them, and leaves the topic's retention as it is."""
     settings, cluster, topic = erasure.settings, erasure.cluster, erasure.settings.kafka.dead_letters
-    id_fields = {route.input: route.id_field for route in settings.routes}
+    routes = {route.input: route for route in settings.routes}
 
     def is_theirs(record: Record) -> bool:
         source = Letter(record).source
-        return erasure.subject.in_record(record.value or b"", id_fields.get(source[0].topic) if source else None)
+        return erasure.subject.in_record(record.value or b"", routes.get(source[0].topic) if source else None)
 
     letters = (
         [(r.partition, r.offset, is_theirs(r)) for r in erasure.records(topic)] if topic in cluster.topics() else []

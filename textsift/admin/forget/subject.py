@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from textsift.config.settings import Route
 from textsift.messages.feedback import NAMES, names_in
 from textsift.messages.json_text import from_json, too_deep
 from textsift.messages.markup import read_html
@@ -50,21 +51,26 @@ class Subject:
         readings = {text, read_html(text).text} if "<" in text or "&" in text else {text}
         return any(marks_of(reading).fingerprint in self.fingerprints for reading in readings)
 
-    def in_record(self, value: bytes, id_field: str | None = None) -> bool:
-        """For feedback as it was sent or, with its route's `id_field`, a post. It may be damaged in any way."""
+    def in_record(self, value: bytes, route: Route | None = None) -> bool:
+        """For feedback as it was sent or, with its route, a post. It may be damaged in any way."""
         raw = value.decode(errors="replace")
         if (fields := _fields(raw)) is None:
-            return self._in_damaged(raw)
-        names = names_in(fields)
-        post = next(iter(values_at(fields, id_field)), None) if id_field else names.get("post")
-        named = self.is_named(post, names.get("author"))
-        texts = _strings(fields if id_field else {name: v for name, v in fields.items() if name not in _NO_TEXTS})
+            return self._in_damaged(raw, route)
+        if route:
+            named = self.is_named(_first_at(fields, route.id_fields), _first_at(fields, [route.author_field]))
+        else:
+            names = names_in(fields)
+            named = self.is_named(names.get("post"), names.get("author"))
+        texts = _strings(fields if route else {name: v for name, v in fields.items() if name not in _NO_TEXTS})
         return any(map(self.has_text, texts)) if named is None else named
 
-    def _in_damaged(self, raw: str) -> bool:
+    def _in_damaged(self, raw: str, route: Route | None) -> bool:
         plain, wanted = folded(raw), [text for text in self.texts if len(text) >= _DISTINCT]
         spellings = [spelt for text in wanted for spelt in (text, json.dumps(text)[1:-1])]
         pairs = [("post", self.post), ("id", self.post), ("author", self.author)]
+        if route:
+            pairs += [(re.escape(path), self.post) for path in route.id_fields]
+            pairs.append((re.escape(route.author_field), self.author))
         named = [rf'"{key}"\s*:\s*"?{re.escape(name)}["\s,}}]' for key, name in pairs if name is not None]
         return self.has_text(raw) or any(folded(s) in plain for s in spellings) or any(re.search(n, raw) for n in named)
 
@@ -77,6 +83,10 @@ def _fields(raw: str) -> Mapping[str, Any] | None:
     except ValueError:
         return None
     return found if isinstance(found, dict) else None
+
+
+def _first_at(fields: Mapping[str, Any], paths: Sequence[str]) -> str | None:
+    return next((value for path in paths for value in values_at(fields, path) if value.strip()), None)
 
 
 def _strings(value: object) -> Iterator[str]:
