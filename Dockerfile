@@ -1,6 +1,8 @@
 # docker build -t textsift .                          for a CPU
 # docker build -t textsift --build-arg DEVICE=cuda .  for an NVIDIA GPU
-FROM python:3.12-slim AS build
+# BASE may be any Debian image that has Python 3.11 or later as `python`, with its venv module.
+ARG BASE=python:3.12-slim
+FROM $BASE AS build
 ARG DEVICE=cpu
 ENV PATH=/opt/textsift/bin:$PATH
 COPY pyproject.toml constraints.txt README.md /src/
@@ -13,7 +15,7 @@ RUN uv pip install --python /opt/textsift/bin/python --no-cache --compile-byteco
 RUN echo hello | HF_HOME=/opt/textsift/hub textsift classify --device cpu && chmod -R a+rX /opt/textsift/hub
 
 # It needs no C compiler: where Triton finds none, torch uses its own kernels.
-FROM python:3.12-slim
+FROM $BASE
 COPY --from=build /opt/textsift /opt/textsift
 RUN useradd --uid 10001 --create-home textsift
 USER 10001
