@@ -51,6 +51,15 @@ def test_a_post_is_judged_as_on_the_route(start):
     assert models == [["spam"], ["topic"], ["spam", "labels", "topic"]]
 
 
+def test_a_condition_sees_the_input_of_the_route(start, registry):
+    rules = [{"name": "in_chat", "terms": ["goal"], "when": 'route == "chat"', "action": "block"}]
+    policy = Policy.load(Settings(rules=rules), {name: base.manifest for name, base in registry.bases.items()})
+    ruled, routes = ModelRegistry(ModelSet(registry.bases, policy)), [{"input": "chat"}, {"input": "posts"}]
+    apis = [start(ruled, routes=routes[:1]), *(start(ruled, routes=routes, route=name) for name in ("chat", "posts"))]
+    verdicts = [api.classify(SPORTS).json()["verdicts"][0] for api in apis]
+    assert [any(b.get("rule") == "in_chat" for b in v.get("because", ())) for v in verdicts] == [True, True, False]
+
+
 def test_rules_apply_on_every_route(start, registry):
     rules = [
         {"name": "banned", "terms": ["blue heron"], "action": "block"},
