@@ -24,7 +24,7 @@ def name_at(post: Post, path: str) -> str | None:
         return value if value.strip() and not isinstance(value, Ciphertext) else None
     if isinstance(value, bytes):
         return base64.b64encode(value).decode() or None
-    return as_text(value) if type(value) in (int, float, Numeral) else None
+    return as_text(value) if isinstance(value, int | float | Numeral) and not isinstance(value, bool) else None
 
 
 def milliseconds(value: Any) -> int | None:

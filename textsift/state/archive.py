@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from itertools import groupby
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -102,7 +103,7 @@ class Entry:
     @classmethod
     def from_bytes(cls, content: bytes) -> "Entry":
         stored = from_json(content.decode())
-        given = {name: tuple(v) if isinstance(v, list) else v for name, v in stored["feedback"].items()}
+        given: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored["feedback"].items()}
         marks = tuple(Marks(fingerprint, frozenset(found), worded) for fingerprint, found, worded in stored["marks"])
         return cls(**stored | {"position": tuple(stored["position"]), "feedback": Feedback(**given), "marks": marks})
 

@@ -108,7 +108,8 @@ def _solve(parent: TopicModel, rows: _Rows, noise: float, gate_length: float) ->
     overlap = np.eye(1 + network.units)
     overlap[1:, 1:] = np.exp(-network.squares(network.centres) / width**2)
     weighed = response.basis.T * rows.weights / noise
-    covariance = np.linalg.inv((overlap + _JITTER * np.eye(len(overlap))) / _VARIANCE + weighed @ response.basis)
+    precision = (overlap + _JITTER * np.eye(len(overlap))) / _VARIANCE + weighed @ response.basis
+    covariance = np.linalg.inv(precision).astype(np.float64, copy=False)
     network.weights += covariance @ (weighed @ (rows.targets - response.outputs))
     basis = response.basis[:count]
     leverage = (basis @ covariance * weighed.T[:count]).sum(1, keepdims=True)
