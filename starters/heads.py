@@ -21,7 +21,6 @@ OPTIONS: dict[str, dict[str, object]] = {
 }
 _SHARES = Shares(harmful=1.0, harmless=0.7, written=0.8, quotas=0.4)
 _EPOCH = 10  # of the mixture: one that tuning did not draw, so its augmentation is new
-_TWINS = 16_000
 _DEV_ROWS = 250  # of each public corpus
 _TOPIC_ROWS = 14_000  # likewise
 
@@ -55,14 +54,8 @@ class Recipe:
         found = []
         for corpus in (*QUOTAS, *HELD_OUT):
             some = [post for post in posts(self.root, corpus, "dev") if post.labelled or corpus == "dynahate-en"]
-            whole = corpus.startswith("written") or corpus == "dynahate-en"
-            found += some[: None if whole else _DEV_ROWS * (2 if corpus in HELD_OUT else 1)]
+            found += some[: None if corpus.startswith("written") else _DEV_ROWS * (2 if corpus in HELD_OUT else 1)]
         return found
-
-    def _twins(self) -> list[Post]:
-        """Hate beside harmless posts with the same words. In real posts, merely naming a group comes to look hateful."""
-        harmless = [post for post in posts(self.root, "written-en", "train") if not post.harmful]
-        return posts(self.root, "dynahate-en", "train")[:_TWINS] + harmless
 
     def _rows(self, kind: str) -> list[Post]:
         if kind == "topic":
@@ -70,7 +63,6 @@ class Recipe:
             return [post for some in known for post in some[:_TOPIC_ROWS]]
         some = mixture(self.root, _EPOCH, _SHARES, self.taught)
         if kind == "labels":  # it learns from a text's first passage, which in a long one may be harmless
-            some += self._twins()
             return [post for post in some if not post.harms or len(post.text.encode()) <= WHOLE_BYTES]
         # A third of the abuse is enough to show that it is no spam. The spam comes once more, as it was written.
         plain = [post for post in drawn(self.root, _EPOCH, Shares(), self.taught) if "spam" in post.harms]

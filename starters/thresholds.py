@@ -26,6 +26,8 @@ BUDGETS = {
 }
 # Everyday posts seldom resemble the rare harms, so their budgets alone would let in every look-alike.
 _LOWEST = 0.33
+# A missed cry for help costs the most. And below a half, `hate` flags posts that merely name a group.
+_OWN_LOWEST = {"self_harm": 0.0, "hate": 0.5}
 _LOWEST_BLOCK = 0.98
 _BLOCKED = 2  # of some 13,000 harmless posts; the highest are bargains and giveaways, which read like adverts
 # Options that change no weight, chosen on the same posts. On unseen sources the models are less sure in Chinese than in
@@ -64,9 +66,14 @@ def write_policy(root: Path, folder: Path) -> None:
     entries = []
     for label, budget in BUDGETS.items():
         cut = max(np.quantile(_scores(served, label, texts), 1 - budget, method="lower") for texts in everyday)
-        lowest = 0 if label == "self_harm" else _LOWEST  # there a miss costs the most
-        extra = {"spam": {"block": block}, "self_harm": {"never_block": True}}.get(label, {})
-        entries.append(PolicyEntry.model_validate({"label": label, "review": max(_above(cut), lowest), **extra}))
+        entries.append(
+            PolicyEntry(
+                label=label,
+                review=max(_above(cut), _OWN_LOWEST.get(label, _LOWEST)),
+                block=block if label == "spam" else None,
+                never_block=label == "self_harm",
+            )
+        )
     for kind in ("spam", "labels"):
         manifest = served.manifests[kind]
         manifest.policy = [entry for entry in entries if entry.label in manifest.labels]
