@@ -47,7 +47,7 @@ def test_hostile_records_among_good_ones_are_all_accounted_for(site, delivery):
     producer = KafkaProducer(bootstrap_servers=site.broker.bootstrap)
     producer.send(site.posts, json.dumps(posts(1, 2)[0]).encode(), b"k", [(Latin1("n\xffme"), b"v")]).get(30)
     producer.close()
-    site.thread(kafka={"delivery": delivery}, **QUIET)
+    site.thread(kafka={"delivery": delivery}, route={"models_field": "models"}, **QUIET)
     site.caught_up()
 
     assert ids(site) == [-1] * len(odd) + [0, 1, 2]
