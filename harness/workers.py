@@ -169,7 +169,10 @@ class Site:
         cwd: Path | None = None,
         **changes: Any,
     ) -> WorkerProcess:
-        worker = WorkerProcess(self.values(**changes), self.folder, ["run", *arguments], fresh, patch, cwd)
+        values = self.values(**changes)
+        if cwd:  # a checkout of a release, which may know no context
+            del values["context"]
+        worker = WorkerProcess(values, self.folder, ["run", *arguments], fresh, patch, cwd)
         self.workers.append(worker)
         return worker
 
