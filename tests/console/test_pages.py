@@ -6,7 +6,7 @@ import re
 
 import pytest
 from argon2 import PasswordHasher
-from selectolax.lexbor import LexborHTMLParser
+from turbohtml import parse
 
 from textsift.console import accounts
 from textsift.console.storage.database import DatabaseAway
@@ -26,7 +26,7 @@ def quick_hashes(monkeypatch):
 
 def sign_in(http, name, password):
     http.cookies.clear()
-    token = LexborHTMLParser(http.get("/login").text).css_first("[name=csrf]").attributes["value"]
+    token = parse(http.get("/login").text).select_one("[name=csrf]").attrs["value"]
     before = http.cookies[COOKIE]
     answer = http.post("/login", data={"csrf": token, "name": name, "password": password})
     assert (http.cookies[COOKIE] != before) == (answer.status_code == 303)
@@ -67,7 +67,7 @@ def test_passwords_attempts_and_disabling(office):
     assert http.get("/").status_code == 303
 
     chief, bob = office.person("chief", "admin"), office.person("bob")
-    token = LexborHTMLParser(bob.submit("/preferences/tokens").text).css_first(".secret").text()
+    token = parse(bob.submit("/preferences/tokens").text).select_one(".secret").text
     office.receive(office.post("p1"))
     bob.token = token
     assert bob.claim() and not chief.claim() and token not in chief.reads("/people")
@@ -95,9 +95,9 @@ def test_a_post_stays_text_on_every_page(office):
     answers = [*map(ann.get, pages), ann.get("/history", author=HOSTILE), ann.get("/quality", label=HOSTILE)]
     for answer in answers:
         assert answer.status_code == 200 and "\u202e" not in answer.text and "⟨U+202E⟩" in answer.text, answer.url
-        page = LexborHTMLParser(answer.text)
-        assert [script.attributes["src"] for script in page.css("script")] == ["/static/console.js"]
-        assert all(re.match("/(?!/)|#", link.attributes["href"]) for link in page.css("[href]"))
+        page = parse(answer.text)
+        assert [script.attrs["src"] for script in page.select("script")] == ["/static/console.js"]
+        assert all(re.match("/(?!/)|#", link.attrs["href"]) for link in page.select("[href]"))
     assert "javascript:alert(1)" in ann.reads("/cases/3")
 
 
@@ -117,9 +117,13 @@ def test_a_case_shows_its_words_its_author_and_a_veil_as_the_moderator_chooses(o
         )
     )
     bob.submit("/preferences", theme="dark", blurred="sexual")
-    veiled, plain = (LexborHTMLParser(person.get("/cases/1").text) for person in (ann, bob))
-    assert [mark.text() for mark in veiled.css("details.veil:not([open]) mark")] == ["hurt", "Sam"]
-    assert not plain.css(".veil") and plain.css('html[data-theme="dark"]') and not plain.css("[name=step][data-key]")
+    veiled, plain = (parse(person.get("/cases/1").text) for person in (ann, bob))
+    assert [mark.text for mark in veiled.select("details.veil:not([open]) mark")] == ["hurt", "Sam"]
+    assert (
+        not plain.select(".veil")
+        and plain.select('html[data-theme="dark"]')
+        and not plain.select("[name=step][data-key]")
+    )
     assert all(words in ann.reads("/cases/1") for words in ("urgent", "0.81", "The rule names", "Good morning allowed"))
     assert "Nothing matches" in ann.reads("/history", author="7")
 
@@ -143,9 +147,9 @@ def test_the_history_is_searched_in_pages(office):
     ann.work(), bob.work()
 
     def found(path="/history", **query):
-        page = LexborHTMLParser(ann.get(path, **query).text)
-        older = [link.attributes["href"] for link in page.css('a[href*="before="]')]
-        return [link.text() for link in page.css('a[href^="/posts/"] bdi')] + (found(*older) if older else [])
+        page = parse(ann.get(path, **query).text)
+        older = [link.attrs["href"] for link in page.select('a[href*="before="]')]
+        return [link.text for link in page.select('a[href^="/posts/"] bdi')] + (found(*older) if older else [])
 
     assert found(moderator="ann") == [f"p{n}" for n in reversed(range(60))] == found()[1:]
     assert (found(moderator="bob"), found(post="p7"), len(found(author="u1"))) == (["last"], ["p7"], 30)
