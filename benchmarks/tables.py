@@ -11,10 +11,16 @@ def cell(value: object) -> str:
     return f"{value:.3f}" if isinstance(value, float) else f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def publish(page: str, name: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Prints the table too."""
+def show(name: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Prints a table and returns it. This alone is for those that the docs sum up in a sentence."""
     table = "".join(f"| {' | '.join(map(cell, row))} |\n" for row in [headings, ["---"] * len(headings), *rows])
     print(f"{name}\n\n{table}", flush=True)
+    return table
+
+
+def publish(page: str, name: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Prints the table too."""
+    table = show(name, headings, rows)
     path = DOCS / page
     slot = rf"(?s)(<!-- table: {re.escape(name)} -->\n).*?(<!-- end -->)"
     content, found = re.subn(slot, lambda match: match[1] + table + match[2], path.read_text(encoding="utf-8"))
