@@ -8,7 +8,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import LinearSVC
 
 from benchmarks.accuracy.bench import PAGE, Bench, classes_of, scored, tf_idf
-from benchmarks.tables import publish
+from benchmarks.tables import publish, show
 from textsift.data.examples import by_frequency, truth_of
 from textsift.models.model import Flags
 from textsift.train.training import TrainingConfig
@@ -43,14 +43,15 @@ def _spam_row(bench: Bench, corpus: str, most: int | None, with_dev: bool = Fals
     truth, theirs = np.array(classes_of(test)) == "spam", margins[len(dev) :] > cut
     interval = paired_bootstrap(truth, run.prediction.chosen[:, 1], theirs)
     f1s = run.scores["spam_f1"], float(f1_score(truth, theirs))
-    return [corpus, len(training), *f1s, interval, run.scores["calibration_error"]]
+    return [corpus, *f1s, interval, run.scores["calibration_error"]]
 
 
 def spam(bench: Bench) -> None:
     rows = [_spam_row(bench, corpus, most) for corpus, most in SPAM.items()]
-    rows.append(["mean of those", "", *(float(np.mean([row[i] for row in rows])) for i in (2, 3)), "", ""])
+    rows.append(["mean of those", *(float(np.mean([row[i] for row in rows])) for i in (1, 2)), "", ""])
     rows.append(_spam_row(bench, "camouflage-zh", 16_000, with_dev=True))
-    publish(PAGE, "spam", ["corpus", "training rows", "spam F1", "SVM", "difference, 95%", "calibration error"], rows)
+    publish(PAGE, "spam", ["corpus", "spam F1", "SVM", "difference, 95%"], (row[:-1] for row in rows))
+    show("spam", ["corpus", "calibration error"], ((row[0], row[-1]) for row in rows))
 
 
 def labels(bench: Bench) -> None:
@@ -64,10 +65,8 @@ def labels(bench: Bench) -> None:
         results["frozen"] = bench.run(TrainingConfig("labels"), training, test).scores
         if bench.full:
             results["fine-tuned"] = bench.run(TrainingConfig("labels", fine_tune=3), training, test).scores
-        rows += [
-            (corpus, name, s["instance_f1"], s["label_f1"], f"{s['hamming_loss']:.4f}") for name, s in results.items()
-        ]
-    publish(PAGE, "labels", ["corpus", "model", "instance-F1", "label-F1", "Hamming loss"], rows)
+        rows += [(corpus, name, s["instance_f1"], s["label_f1"]) for name, s in results.items()]
+    publish(PAGE, "labels", ["corpus", "model", "instance-F1", "label-F1"], rows)
 
 
 def topic(bench: Bench) -> None:
@@ -80,7 +79,8 @@ def topic(bench: Bench) -> None:
             classes_of(test), LinearSVC().fit(known, classes_of(training)).predict(unseen), average="macro"
         )
         rows.append((corpus, scores["macro_f1"], float(theirs), scores["calibration_error"]))
-    publish(PAGE, "topic", ["corpus", "macro-F1", "SVM", "calibration error"], rows)
+    publish(PAGE, "topic", ["corpus", "topic macro-F1", "SVM"], (row[:-1] for row in rows))
+    show("topic", ["corpus", "calibration error"], ((row[0], row[-1]) for row in rows))
 
 
 def encoders(bench: Bench) -> None:
@@ -89,4 +89,4 @@ def encoders(bench: Bench) -> None:
         training, test = bench.examples(corpus, "train", 2000), bench.examples(corpus, "test", 1000)
         plans = (TrainingConfig(kind), TrainingConfig(kind, encoder_of="starter:labels"))
         rows.append((corpus, f"`{measure}`", *(bench.run(config, training, test).scores[measure] for config in plans)))
-    publish(PAGE, "encoders", ["corpus", "measure", "plain", "the starters'"], rows)
+    show("encoders", ["corpus", "measure", "plain", "the starters'"], rows)

@@ -14,7 +14,7 @@ from sklearn.svm import LinearSVC
 from torch import Tensor, nn
 
 from benchmarks.accuracy.bench import PAGE, Bench, scored, tf_idf
-from benchmarks.tables import publish
+from benchmarks.tables import publish, show
 from textsift.data.examples import Example, by_frequency, truth_of
 from textsift.models.encoder.encoder import Packed
 from textsift.models.labels.decoder import Memory
@@ -150,4 +150,6 @@ def paper_labels(bench: Bench) -> None:
     for name, (chosen, cost) in reversed(results.items()):
         s = scored(by_frequency(training), test, chosen)
         rows.append((name, s["instance_f1"], s["label_f1"], f"{s['hamming_loss']:.4f}", cost))
-    publish(PAGE, "paper-labels", [CORPUS, "instance-F1", "label-F1", "Hamming loss", "training, CPU s"], rows)
+    headings = [CORPUS, "instance-F1", "label-F1", "Hamming loss", "training, CPU s"]
+    show("paper-labels in full", headings, rows)
+    publish(PAGE, "paper-labels", headings[:3], (row[:3] for row in rows))

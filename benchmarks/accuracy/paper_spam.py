@@ -21,11 +21,5 @@ def paper_spam(bench: Bench) -> None:
             float(m.fit(known, classes_of(training)).score(unseen, classes_of(test)))
             for m in (MultinomialNB(alpha=0.1), network)
         ]
-        lines = run.trained.model.options.model_dump()["lines"]
-        rows.append((corpus, f"{len(training):,} / {len(test):,}", lines, run.scores["accuracy"], *theirs))
-    publish(
-        PAGE,
-        "paper-spam",
-        ["accuracy", "train / test rows", "L", "B-Feature", "naive Bayes", "TF-IDF BP network"],
-        rows,
-    )
+        rows.append((corpus, run.scores["accuracy"], *theirs))
+    publish(PAGE, "paper-spam", ["accuracy", "B-Feature", "naive Bayes", "TF-IDF BP network"], rows)

@@ -12,7 +12,7 @@ from sklearn.metrics import f1_score
 from sklearn.neural_network import MLPRegressor
 
 from benchmarks.accuracy.bench import PAGE, Bench
-from benchmarks.tables import DOCS, publish
+from benchmarks.tables import DOCS, publish, show
 from textsift.data.examples import Example, by_frequency, truth_of
 from textsift.models.topic.model import PAPER, TopicOptions
 from textsift.train.dataset import Dataset
@@ -74,17 +74,18 @@ def trial(method: str, changes: dict[str, Any], training: Sequence[Example], tes
 
 def paper_topic(bench: Bench) -> None:
     rows = []
+    scores = {name: [name] for name in METHODS.values()}
     figure = Figure(figsize=(6, 3.4), layout="constrained")
     axes = figure.subplots()
     for corpus in CORPORA:
         training, test = bench.examples(corpus, "train"), bench.examples(corpus, "test")
         for method, name in METHODS.items():
             o = trial(method, {}, training, test)
-            rows.append((corpus, name, o.f_measure, o.mean_absolute_error, o.units, f"{o.seconds:.1f}"))
+            scores[name].append(f"{o.f_measure:.3f}, {o.mean_absolute_error:.3f}")
+            rows.append((corpus, name, o.units, f"{o.seconds:.1f}"))
         axes.plot(RANKS, [trial("lms+ekf", {"rank": k}, training, test).f_measure for k in RANKS], "o-", label=corpus)
-    publish(
-        PAGE, "paper-topic", ["corpus", "network", "F-measure", "mean absolute error", "units", "training, CPU s"], rows
-    )
+    publish(PAGE, "paper-topic", ["F-measure, error", *CORPORA], scores.values())
+    show("paper-topic costs", ["corpus", "network", "units", "training, CPU s"], rows)
     axes.set(xlabel="k, the singular vectors kept", ylabel="F-measure on the test file")
     axes.legend()
     axes.grid(alpha=0.3)

@@ -15,7 +15,7 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.accuracy.bench import PAGE, Bench, classes_of, tf_idf
 from benchmarks.accuracy.setfit_baseline import setfit_scores
-from benchmarks.tables import publish
+from benchmarks.tables import publish, show
 from starters import heads
 from starters.sources import SPAM_CORPORA, TOPIC_CORPORA, Split, posts
 from textsift.data.examples import Example, by_frequency, truth_of
@@ -143,20 +143,20 @@ def score_child(task: Task, name: str, own: Sequence[Example], scores: Scores) -
 
 
 def publish_scores(scores: Mapping[str, float], setfit_steps: int) -> None:
-    """A score that has not been measured is left blank, and so is its mean."""
-    methods, rows = ("starter", "nothing", "svm", f"setfit-{setfit_steps}"), []
-    for size in SIZES:
-        table = np.array(
-            [[scores.get(f"{corpus}-{size}-{method}", np.nan) for method in methods] for corpus in CORPORA]
-        )
-        for name, found in zip([*CORPORA, "**mean**"], [*table.tolist(), table.mean(0).tolist()], strict=True):
-            rows.append([size, name, *("" if np.isnan(score) else score for score in found)])
-    publish(PAGE, "start-from", ["rows", "corpus", "from the starter", "from nothing", "SVM", "SetFit"], rows)
-    kept = [
-        [f"`starter:{kind}`", corpus, scores[f"starter:{kind}"], *(scores[f"{corpus}-{size}-kept"] for size in SIZES)]
-        for corpus, kind in CORPORA.items()
-    ]
-    publish(PAGE, "start-from-kept", ["starter", "taught", "before", *(f"after {n:,} rows" for n in SIZES)], kept)
+    """A cell has a score for each size, and a dash for one that has not been measured."""
+
+    def by_size(corpus: str, method: str) -> str:
+        found = [scores.get(f"{corpus}-{size}-{method}") for size in SIZES]
+        return ", ".join("-" if score is None else f"{score:.3f}" for score in found)
+
+    def row(corpus: str, kind: str) -> list[str]:
+        own = f"{scores[f'starter:{kind}']:.3f}, then {by_size(corpus, 'kept')}"
+        return [corpus, *(by_size(corpus, method) for method in ("starter", "nothing", "svm")), own]
+
+    sizes = ", ".join(f"{size:,}" for size in SIZES)
+    headings = [f"{sizes} rows", "from the starter", "from nothing", "SVM", "the starter's own F1"]
+    publish(PAGE, "start-from", headings, (row(*each) for each in CORPORA.items()))
+    show("SetFit", ["corpus", f"{sizes} rows"], ((c, by_size(c, f"setfit-{setfit_steps}")) for c in CORPORA))
 
 
 def start_from(bench: Bench, setfit_steps: int) -> None:
