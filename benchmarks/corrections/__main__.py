@@ -4,17 +4,15 @@ python -m benchmarks.corrections CORPORA --cache DIR [--only PART...]
 """
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
 from benchmarks.corrections import speed
-from benchmarks.corrections.bases import Base, released_starter
+from benchmarks.corrections.bases import Base
 from benchmarks.corrections.quality import Trials
-from benchmarks.corrections.traffic import NEW_TO_THE_RELEASE, NEW_TO_THE_STARTERS, Traffic
-from benchmarks.tables import publish
+from benchmarks.corrections.traffic import NEW_TO_THE_STARTERS, Traffic
+from benchmarks.tables import publish, show
 from textsift.config.settings import WorkerSettings
 from textsift.serving.loading import bundle_loader
 
@@ -27,39 +25,36 @@ class Benchmark:
         self.root, self.cache, self.loader = root, cache, bundle_loader(WorkerSettings(device="cpu"))
 
     def _starter(self, kind: str) -> Base:
-        return Base("starter", self.loader.open(f"starter:{kind}"), self.cache)
+        return Base(self.loader.open(f"starter:{kind}"), self.cache)
 
     @cached_property
     def _trials(self) -> list[tuple[Trials, Sequence[Traffic]]]:
-        """Each base model, with the traffic that it never trained on."""
-        released = [(released_starter(kind, self.root, self.cache, self.loader), NEW_TO_THE_RELEASE) for kind in KINDS]
-        bases = released + [(self._starter(kind), NEW_TO_THE_STARTERS) for kind in KINDS]
-        return [(Trials(self.root, base), [t for t in new if t.kind == base.kind]) for base, new in bases]
-
-    def _named(self) -> Iterator[tuple[str, Trials, Sequence[Traffic]]]:
-        return ((f"{trials.base.name}, {trials.base.kind}", trials, new) for trials, new in self._trials)
+        """Each starter, with the traffic that it never trained on."""
+        return [
+            (Trials(self.root, self._starter(kind)), [new for new in NEW_TO_THE_STARTERS if new.kind == kind])
+            for kind in KINDS
+        ]
 
     def mistakes(self) -> None:
-        headings = ["base", "corpus", "label", "sent", "held back", "before", "after", "wrong actions removed"]
-        found = [([t.base.name, new.name, new.label], t.mistakes(new)) for t, some in self._trials for new in some]
-        median = ["median", *[""] * 6, f"{np.median([removed for _, (removed, _) in found]):.0%}", "", "", ""]
-        rows = [[*names, *row] for names, (_, row) in found] + [median]
-        publish(PAGE, "mistakes", [*headings, "naive Bayes", "SVM", "own tests, points"], rows)
+        rows = [[new.corpus, new.label, *trials.mistakes(new)] for trials, some in self._trials for new in some]
+        headings = ["corpus", "label", "held back", "before", "after", "naive Bayes", "SVM"]
+        publish(PAGE, "mistakes", headings, (row[:-1] for row in rows))
+        show("own tests", ["corpus", "label", "points"], ([*row[:2], row[-1]] for row in rows))
 
     def single(self) -> None:
         headings = ["base", "corrections", "copies now flagged", "copies now allowed", "everyday posts changed, mean"]
-        rows = [[name, *t.single_corrections(new)] for name, t, new in self._named()]
-        publish(PAGE, "single", [*headings, "most"], rows)
+        rows = [[t.base.kind, *t.single_corrections(new)] for t, new in self._trials]
+        show("single", [*headings, "most"], rows)
 
     def guard(self) -> None:
         headings = ["base", "files", "swapped", "held back", "good ones that hold", "harmful", "harmless"]
         rows = [
-            [name, "other" if other else "own", *trials.swapped_labels(count, other)]
-            for name, trials, _ in self._named()
+            [trials.base.kind, "other" if other else "own", *trials.swapped_labels(count, other)]
+            for trials, _ in self._trials
             for other in (False, True)
             for count in (100, 500)
         ]
-        publish(PAGE, "guard", [*headings, "harmful, guard off", "harmless, guard off"], rows)
+        show("guard", [*headings, "harmful, guard off", "harmless, guard off"], rows)
 
     def cost(self) -> None:
         plain = {kind: self._starter(kind) for kind in KINDS}
@@ -74,7 +69,7 @@ class Benchmark:
         for name, rate in zip(choices, rates, strict=True):
             rows.append([name, round(rate), f"{rate / rates[0]:.2f}", f"{full[name][1]:.1f}" if name in full else ""])
         headings = ["with 2,000 corrections", "posts a CPU second", "ratio", "seconds for a snapshot"]
-        publish(PAGE, "cost", headings, rows)
+        show("cost", headings, rows)
 
     def workers(self) -> None:
         headings = [
@@ -83,7 +78,7 @@ class Benchmark:
             "after `kill -9` of the learner",
             "corrections then held",
         ]
-        publish(PAGE, "workers", headings, [speed.propagation(self.root)])
+        show("workers", headings, [speed.propagation(self.root)])
 
 
 PARTS = ("mistakes", "single", "guard", "cost", "workers")

@@ -1,9 +1,6 @@
 """The frozen models that the benchmark corrects, and what they say of a text, which is computed once and kept."""
 
 import hashlib
-import io
-import subprocess
-import tarfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,18 +16,14 @@ from textsift.decision.policy import Policy
 from textsift.decision.thresholds import thresholds_for
 from textsift.messages.feedback import Feedback
 from textsift.models.batch import Floats
-from textsift.models.bundle import Bundle, BundleLoader, write_bundle
+from textsift.models.bundle import Bundle
 from textsift.models.corrections.learner import CorrectionLearner
 from textsift.models.engine import Engine
 from textsift.models.labelled.marks import Marks, marks_of
 from textsift.models.model import Flags
 from textsift.models.results import Classification
-from textsift.train.anchors import anchors_for
-from textsift.train.featurizer import Featurizer
 
-RELEASE = "465bc8c"
 _BATCH = 128
-_ROWS_OF_A_SOURCE = 300  # from which the anchors are drawn
 
 
 @dataclass
@@ -46,7 +39,6 @@ class Posts:
 
 @dataclass
 class Base:
-    name: str
     bundle: Bundle
     cache: Path
 
@@ -116,21 +108,3 @@ def examples(root: Path, corpus: str, split: str, bundle: Bundle, most: int) -> 
         elif judged.get("spam") is not None:
             found.append(Example(row["text"], ("spam" if judged["spam"] else "ham",)))
     return [example for example in found if example.text.strip()]
-
-
-def released_starter(kind: str, root: Path, cache: Path, loader: BundleLoader) -> Base:
-    """The first release's starter, out of git's history, with anchors from the corpora that it trained on."""
-    anchored = cache / f"anchored-{kind}"
-    if not anchored.exists():
-        folder = f"textsift/starters/{kind}"
-        archive = subprocess.run(
-            ["git", "archive", RELEASE, folder], cwd=Path(__file__).parents[2], capture_output=True, check=True
-        )
-        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-            files.extractall(cache / RELEASE, filter="data")
-        bundle = loader.open(cache / RELEASE / folder)
-        sources = [corpus for corpus in bundle.manifest.training["sources"] if "-long-" not in corpus]
-        rows = [row for corpus in sources for row in examples(root, corpus, "train", bundle, _ROWS_OF_A_SOURCE)]
-        bundle.model.anchors = anchors_for(bundle.model, Featurizer(bundle.encoder), rows)
-        write_bundle(anchored, bundle.model, bundle.encoder, bundle.manifest.training, bundle.manifest.scores)
-    return Base("first release", loader.open(anchored), cache)

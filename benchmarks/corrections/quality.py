@@ -61,8 +61,8 @@ class Trials:
         rows = [row for corpus in corpora for row in examples(self.root, corpus, "test", self.base.bundle, _OWN_ROWS)]
         return self.base.posts([row.text for row in rows]), np.array([self._label in row.labels for row in rows])
 
-    def mistakes(self, traffic: Traffic) -> tuple[float, list[object]]:
-        """The share of wrong actions that were removed, and a row of the table, with the baselines' figures."""
+    def mistakes(self, traffic: Traffic) -> list[object]:
+        """A row of the table, which ends with the change in right actions on the base's own test files."""
         stream, test, team = traffic.stream(self.root), traffic.test(self.root), Moderation(self.base, traffic.label)
         seen, unseen = (self.base.posts([row.text for row in rows]) for rows in (stream, test))
         truth, flagged = np.array([row.applies for row in test]), team.flagged(seen)
@@ -77,8 +77,8 @@ class Trials:
         after = float((team.flagged(unseen) == truth).mean())
         baselines = _naive_bayes(sent, test), _retrained(sent, test, traffic.corpus.endswith("-zh"))
         right = [(each == self._own_truth).mean() for each in (own, team.flagged(self._own, every_label=True))]
-        removed, theirs = (after - before) / (1 - before), [float((guess == truth).mean()) for guess in baselines]
-        return removed, [len(sent), team.held, before, after, f"{removed:.0%}", *theirs, _points(*right)]
+        theirs = [float((guess == truth).mean()) for guess in baselines]
+        return [team.held, before, after, *theirs, _points(*right)]
 
     def single_corrections(self, traffics: Iterable[Traffic]) -> list[object]:
         """A row of the table. Each correction is of a wrong action, and is the only one that the model has."""

@@ -1,4 +1,4 @@
-"""The traffic that a base model never trained on, and the corpora that it did."""
+"""The traffic that the starters never trained on."""
 
 import random
 import zlib
@@ -24,15 +24,10 @@ class Traffic:
 
     corpus: str
     label: str
-    harmless: str | None = None  # a corpus of everyday posts to mix in, where this one has no harmless rows
 
     @property
     def kind(self) -> str:
         return "spam" if self.label == "spam" else "labels"
-
-    @property
-    def name(self) -> str:
-        return f"{self.corpus} with {self.harmless}" if self.harmless else self.corpus
 
     def stream(self, root: Path) -> list[Judged]:
         """The posts that the moderators see."""
@@ -42,8 +37,7 @@ class Traffic:
         return self._sample(root, "test", _TEST_ROWS)
 
     def _sample(self, root: Path, split: str, most: int) -> list[Judged]:
-        corpora = [self.corpus, *filter(None, [self.harmless])]
-        rows = [row for corpus in corpora for row in judged(root, corpus, split, self.label)[: most // len(corpora)]]
+        rows = judged(root, self.corpus, split, self.label)[:most]
         random.Random(0).shuffle(rows)
         return rows
 
@@ -59,20 +53,9 @@ def judged(root: Path, corpus: str, split: str, label: str) -> list[Judged]:
     return [Judged(text, applies) for text, applies in found if applies is not None]
 
 
-# None of these gave a training row to the first release's starters.
-NEW_TO_THE_RELEASE: Sequence[Traffic] = [
-    Traffic("janitr-en", "spam"),
-    Traffic("smishx-en", "spam"),
-    Traffic("smishing-en", "spam"),
-    Traffic("fbs-sms-zh", "spam", harmless="weibo2018-zh"),
+NEW_TO_THE_STARTERS: Sequence[Traffic] = [
     Traffic("camouflage-zh", "spam"),
-    Traffic("davidson-en", "offensive"),
-    Traffic("jigsaw-en", "offensive"),
-    Traffic("edos-en", "hate"),
     Traffic("hatecheck-en", "hate"),
     Traffic("hatecheck-zh", "hate"),
-    Traffic("swsr-zh", "hate"),
     Traffic("camouflage-zh", "offensive"),
-    Traffic("psysuicide-zh", "self_harm"),
 ]
-NEW_TO_THE_STARTERS: Sequence[Traffic] = [t for t in NEW_TO_THE_RELEASE if t.corpus.startswith(("hatecheck", "camou"))]

@@ -3,19 +3,15 @@
 from benchmarks.corpora import Row
 
 _HARMLESS_MESSAGES = {"ham", "legitimate"}
-_SPAM_CORPORA = ("sms-en", "youtube-en", "sms-zh", "email-zh", "chat-zh", "smishx-en", "smishing-en", "fbs-sms-zh")
-_AT_RISK = {"被动自杀意图", "主动自杀意图", "自杀计划", "自杀准备行为", "自杀未遂", "自伤意图", "自伤行为"}
+_SPAM_CORPORA = ("sms-en", "youtube-en", "sms-zh", "email-zh", "chat-zh", "smishx-en", "smishing-en")
 # For each label of ours that a corpus judged, those of its own that mean it.
 _MEANINGS: dict[str, dict[str, set[str]]] = {
     "janitr-en": {"spam": {"scam", "spam", "phishing", "recovery_scam"}},
     "camouflage-zh": {"spam": {"spam"}, "offensive": {"spam"}},  # what it calls spam is mostly insults
     "davidson-en": {"offensive": {"offensive_language", "hate_speech"}},
     "jigsaw-en": {"offensive": {"toxic", "severe_toxic", "insult", "identity_hate", "threat"}},
-    "edos-en": {"hate": {"sexist"}},
-    "swsr-zh": {"hate": {"sexist"}},
     "hatecheck-en": {"hate": {"hateful"}},
     "hatecheck-zh": {"hate": {"hateful"}},
-    "psysuicide-zh": {"self_harm": _AT_RISK},
     "cad-en": {"offensive": {"identity_directed_abuse", "affiliation_directed_abuse", "person_directed_abuse"}},
     "gab-en": {"offensive": {"assault_on_human_dignity", "call_for_violence", "vulgar_offensive"}},
     "cold-zh": {"offensive": {"offensive"}},
