@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.accuracy.bench import Bench, classes_of
 from benchmarks.memory import resident_megabytes
-from benchmarks.tables import DOCS, publish
+from benchmarks.tables import DOCS, publish, show
 from harness.classroom import Classroom
 from textsift.config.settings import LearningSettings
 from textsift.data.examples import Example
@@ -54,9 +54,9 @@ def features_of(bench: Bench, model: TopicModel, examples: Sequence[Example]) ->
     return recipe.features_of(model, reader_of(bench).read(prepared(examples), chunks, pooled=True))
 
 
-def empty_model(bench: Bench, texts: Sequence[str], layers: int) -> tuple[TopicModel, Floats]:
+def empty_model(bench: Bench, texts: Sequence[str]) -> tuple[TopicModel, Floats]:
     """One with no classes, units or terms, and the texts' features. The first 200 give the vectors their scale."""
-    everything = reader_of(bench, layers).read(texts, chunks, pooled=True)
+    everything = reader_of(bench, DEFAULT_LAYERS).read(texts, chunks, pooled=True)
     torch.manual_seed(0)
     batch = everything.take(range(200))
     model = recipe.build(TopicOptions(most_terms=0, least_error=0.7), Dataset([], batch, [], bench.loader.device))
@@ -97,7 +97,7 @@ def from_nothing(bench: Bench) -> None:
     for axes, (corpus, splits) in zip(figure.subplots(1, 2, sharey=True), STREAMS.items(), strict=True):
         examples = [example for split in splits for example in bench.examples(corpus, split)]
         texts, labels = prepared(examples), classes_of(examples)
-        model, features = empty_model(bench, texts, DEFAULT_LAYERS)
+        model, features = empty_model(bench, texts)
         hashed = HashingVectorizer(analyzer=lambda text: terms_of(text, "grams"), n_features=2**16).transform(texts)
         runs = {
             "textsift": _ours(model, features, labels),
@@ -105,14 +105,13 @@ def from_nothing(bench: Bench) -> None:
             "SGDClassifier, terms": _sgd(hashed, labels),
             "SGDClassifier, our vectors": _sgd(features, labels),
         }
-        deep = float(np.mean(_ours(*empty_model(bench, texts, 12), labels))) if corpus == "tweets-en" else "not run"
-        rows.append((corpus, len(examples), *(float(np.mean(right)) for right in runs.values()), deep))
+        rows.append((corpus, *(float(np.mean(right)) for right in runs.values())))
         for name, right in runs.items():
             axes.plot(range(500, len(right) + 1), np.convolve(right, np.ones(500) / 500, "valid"), label=name, lw=1)
         axes.set(title=corpus, xlabel="rows seen", ylabel="accuracy on the last 500")
     axes.legend()
     figure.savefig(DOCS / "learning-curve.png", dpi=110)
-    publish(PAGE, "from nothing", ["accuracy", "rows", *runs, "textsift, all 12 encoder layers"], rows)
+    publish(PAGE, "from nothing", ["accuracy", *runs], rows)
 
 
 class Pupil:
@@ -165,7 +164,7 @@ def feedback(bench: Bench) -> None:
     pupil.session.roll_back("", 0, {})
     pupil.room.store()
     note("then rolled back")
-    publish(PAGE, "feedback", ["tweets-en's test file", "accuracy", "macro-F1", "updates kept", "guard trips"], rows)
+    show("feedback", ["tweets-en's test file", "accuracy", "macro-F1", "updates kept", "guard trips"], rows)
 
 
 def new_class(bench: Bench) -> None:
@@ -182,9 +181,7 @@ def new_class(bench: Bench) -> None:
         after = pupil.guesses(inputs) == truth
         shares = after[truth == new], before[truth != new], after[truth != new]
         rows.append((new, *(float(share.mean()) for share in shares), pupil.session.events["guard"]))
-    publish(
-        PAGE, "new class", ["class left out", "its recall", "others' accuracy before", "after", "guard trips"], rows
-    )
+    show("new class", ["class left out", "its recall", "others' accuracy before", "after", "guard trips"], rows)
 
 
 def endurance(bench: Bench) -> None:
@@ -206,8 +203,7 @@ def endurance(bench: Bench) -> None:
             accuracy = float(np.mean(pupil.guesses(features[:1000]) == labels[:1000]))
             state = online.units, "yes" if finite else "no", accuracy
             rows.append((pupil.session.progress.updates, rate, round(resident_megabytes()), *state))
-    publish(
-        PAGE,
+    show(
         "endurance",
         ["updates", "a CPU second", "process, MB", "units", "all finite", "accuracy on other rows"],
         rows,

@@ -1,6 +1,8 @@
 """The state topic's records. A value of any size goes in chunks, and counts only when all of them match its digest.
 
 A record's key is `group/model/base bundle/name/chunk number`. Its value is one line of JSON, then the chunk's bytes.
+That line has the `format`, the whole value's `sha256`, and in `pieces` the number of its chunks. A chunk has up to
+500,000 bytes, or half of the topic's size limit. Every later release reads format 1.
 """
 
 import hashlib

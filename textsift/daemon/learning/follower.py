@@ -1,4 +1,8 @@
-"""Every worker follows the state topic, and serves the newest whole snapshot and the decisions on waves in it."""
+"""Every worker follows the state topic, and serves the newest whole snapshot and the decisions on waves in it.
+
+Workers do not each replay the feedback, because vectors differ in their last digits by device and batch, and so their
+copies of a model would drift apart.
+"""
 
 import logging
 import time
