@@ -1,5 +1,7 @@
 """Measures large lists of terms and domains on real posts, and HTML that is made to be slow.
 
+docs/rules.md and docs/events.md quote the figures.
+
 python -m benchmarks.rules CORPORA
 """
 
@@ -17,7 +19,7 @@ from pathlib import Path
 
 from benchmarks.corpora import read
 from benchmarks.memory import resident_megabytes
-from benchmarks.tables import publish
+from benchmarks.tables import show
 from textsift.config.settings import RuleSettings
 from textsift.decision.policy import Policy
 from textsift.decision.rules.rule import Rule
@@ -99,13 +101,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as pool:
         write_lists(texts, Path(folder))
         figures = pool.submit(measure, texts, Path(folder)).result()
-    publish("rules.md", "rules", [f"{ENTRIES:,} terms and {ENTRIES:,} domains", ""], figures)
+    show("rules", [f"{ENTRIES:,} terms and {ENTRIES:,} domains", ""], figures)
     sizes = (20_000, 200_000, 2_000_000)
     rows = [
         [name, *(least_seconds(partial(read_html, piece * (size // len(piece)))) for size in sizes)]
         for name, piece in SLOW_HTML.items()
     ]
-    publish("events.md", "html", ["seconds to read", *(f"{size:,} characters" for size in sizes)], rows)
+    show("html", ["seconds to read", *(f"{size:,} characters" for size in sizes)], rows)
 
 
 if __name__ == "__main__":
