@@ -1,5 +1,5 @@
 """Measures a worker's memory over many distinct posts, and under a large backlog with its output stalled.
-Also times huge texts, and SIGTERM.
+Also times huge texts, and SIGTERM. docs/guarantees.md quotes the figures.
 
 python -m benchmarks.backlog [--posts 200000]
 """
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.memory import resident_megabytes
-from benchmarks.tables import publish
+from benchmarks.tables import show
 from harness.brokers import ApacheKafka, until
 from harness.workers import Site
 from textsift.config.settings import STARTERS
@@ -107,8 +107,8 @@ def main() -> None:
         finally:
             site.close()
             kafka.stop(crash=True)
-    publish("guarantees.md", "memory", ["", "resident, MB", "buffered input, MB"], memory)
-    publish("guarantees.md", "times", ["", "seconds"], [(name, f"{seconds:.1f}") for name, seconds in times])
+    show("memory", ["", "resident, MB", "buffered input, MB"], memory)
+    show("times", ["", "seconds"], [(name, f"{seconds:.1f}") for name, seconds in times])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Measures what a worker buffers of records that compress very well, with each codec.
+"""Measures what a worker buffers of records that compress very well, with each codec, for docs/guarantees.md.
 
 python -m benchmarks.faults.compression
 """
@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from benchmarks.memory import resident_megabytes
-from benchmarks.tables import publish
+from benchmarks.tables import show
 from harness.brokers import ApacheKafka
 from harness.workers import Site
 from textsift.config.settings import STARTERS
@@ -49,7 +49,7 @@ def main() -> None:
         finally:
             kafka.stop(crash=True)
     headings = ["codec", "`max.message.bytes`, MB", "growth in resident memory, MB", "buffered input, MB"]
-    publish("guarantees.md", "compression", headings, rows)
+    show("compression", headings, rows)
 
 
 if __name__ == "__main__":

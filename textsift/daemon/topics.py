@@ -11,6 +11,7 @@ from textsift.state.retention import log_limits, state_limits
 
 def state_plan(kept: RetentionSettings) -> TopicPlan:
     """Compaction leaves the open segment alone, so small ones keep the topic small. Rented clusters allow no less."""
+    # Users of Confluent Cloud report 50 MiB as the least `segment.bytes` that it takes.
     return TopicPlan(1, {"cleanup.policy": "compact"}, _as_text(state_limits(kept) | {"segment.bytes": 50 * 2**20}))
 
 
