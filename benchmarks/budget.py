@@ -1,4 +1,4 @@
-"""Whether a policy made for a review budget keeps to it on other posts. Writes its table into docs/thresholds.md.
+"""Whether a policy made for a review budget keeps to it on other posts. docs/thresholds.md quotes the figures.
 
 python -m benchmarks.budget CORPORA
 """
@@ -53,7 +53,7 @@ def main() -> None:
         figures = (f"{share:.2%}" for share in (before, np.median(found), min(found), max(found)))
         table.append([name, *figures, f"{within} of {SPLITS}"])
     headings = ["traffic", "default policy", "fitted: median", "least", "most", "splits within 0.7 to 1.3%"]
-    tables.publish("thresholds.md", "budget", headings, table)
+    tables.show("budget", headings, table)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ python -m benchmarks.file_memory [--rows 3000] [--only reader]
 
 The model is a toy spam filter, so that its own memory hides nothing. Each row has a text of its own and 2 KB of other
 fields, as an event from a stream does. Holding the larger file's rows would thus add over 50 MB.
+docs/files.md quotes the reader's figures.
 """
 
 import argparse
@@ -22,7 +23,7 @@ from typing import Any
 import torch
 
 from benchmarks.memory import resident_megabytes
-from benchmarks.tables import publish
+from benchmarks.tables import show
 from harness import toys
 from harness.processes import start
 from textsift.data.readers.binary import library
@@ -133,7 +134,7 @@ def main() -> None:
                 table.setdefault(format, []).append(round(MEASURES[name](folder, file, size)))
     for name, table in peaks.items():
         headings = [name, *(f"{size:,} rows, MB" for size in sizes)]
-        publish("files.md", f"{name} memory", headings, ([format, *row] for format, row in table.items()))
+        show(f"{name} memory", headings, ([format, *row] for format, row in table.items()))
 
 
 if __name__ == "__main__":
