@@ -24,7 +24,7 @@ from benchmarks.api.callers import at_rate, in_turn
 from benchmarks.corpora import read
 from benchmarks.memory import resident_megabytes
 from benchmarks.speed.race import Race
-from benchmarks.tables import publish
+from benchmarks.tables import publish, show
 from harness.brokers import ApacheKafka, Broker, free_port
 from harness.workers import Worker
 
@@ -66,12 +66,12 @@ def speed(plain: Race, race: Race, port: int, posts: Sequence[str], rounds: int)
         behind = in_turn(port, texts, 4, lambda: pauses.uniform(0, 0.2))
     stream = round(4 * len(posts) / backlog.result()[0])
     rows = [
-        ("a backlog on Kafka, with the API off", "", "", "", round(median(kafka))),
-        ("one caller", len(lone), *milliseconds(lone), ""),
-        (f"{CALLERS} callers", len(together), *milliseconds(together), round(median(http))),
-        ("4 callers beside a backlog on Kafka", len(behind), *milliseconds(behind), f"{stream:,} on Kafka"),
+        ("a backlog on Kafka, with the API off", "", "", round(median(kafka))),
+        ("one caller", *milliseconds(lone), ""),
+        (f"{CALLERS} callers", *milliseconds(together), round(median(http))),
+        ("4 callers beside a backlog on Kafka", *milliseconds(behind), f"{stream:,} on Kafka"),
     ]
-    publish("http.md", "speed", ["", "calls", "p50, ms", "p99, ms", "verdicts/s"], rows)
+    publish("http.md", "speed", ["", "p50, ms", "p99, ms", "verdicts/s"], rows)
     print(f"{CALLERS} callers get {median(http) / median(kafka):.0%} of Kafka's throughput\n")
 
 
@@ -107,7 +107,7 @@ def overload(race: Race, worker: Worker, port: int, posts: Sequence[str], second
         ("the most memory in each quarter", ", ".join(f"{q.max():,.0f}" for q in np.array_split(memory, 4)) + " MB"),
         ("one caller afterwards", f"a median of {milliseconds(in_turn(port, posts[:100]))[0]} ms"),
     ]
-    publish("http.md", "overload", ["", ""], rows)
+    show("overload", ["", ""], rows)
 
 
 def generated_requests(port: int, examples: int) -> None:
