@@ -2,13 +2,13 @@
 
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import chain, groupby
 from typing import Any
 
 from textsift.admin.history import Piece, entries_for, pieces_of
-from textsift.admin.learning_state import LearningState, LearningStatus
+from textsift.admin.learning_state import LearningState, LearningStatus, StateView
 from textsift.errors import TextsiftError, UsageError
 from textsift.kafka import Cluster, Consumer, Producer
 from textsift.kafka.reading import read_to_end
@@ -25,10 +25,10 @@ from textsift.messages.feedback import (
 )
 from textsift.messages.json_text import to_json
 from textsift.messages.records import Offsets, Outgoing, Partition, Record
-from textsift.state.archive import FORGOTTEN, REFUSED, REPEATED, UNDONE, Position, is_archived
-from textsift.state.chunks import Assembly, StateKey
+from textsift.state.archive import FORGOTTEN, REFUSED, REPEATED, UNDONE, Position
+from textsift.state.chunks import StateKey
 from textsift.state.reading import read_state
-from textsift.state.snapshots import CHECKPOINT, PROGRESS, Snapshot, serving_key
+from textsift.state.snapshots import CHECKPOINT, Snapshot, serving_key
 
 _GONE = (REFUSED, UNDONE, FORGOTTEN)
 _SEND_BATCH = 1000
@@ -43,8 +43,10 @@ class FeedbackAdmin:
     admin.undo([piece], seconds=30)
     """
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, only: Collection[str] | None = None) -> None:
+        """With `only`, it holds just the archive's pieces with those ids, and all its calls share one reading."""
         self._cluster, self._kafka = cluster, cluster.settings
+        self._narrow = None if only is None else StateView(self._kafka.group, only)
         topics = cluster.topics()
         for topic in (self._kafka.feedback, self._kafka.state):
             if topic not in topics:
@@ -121,15 +123,14 @@ class FeedbackAdmin:
 
     def _wait(self, done: Callable[[LearningState], bool], seconds: float) -> LearningState:
         """Follows the state topic until it is as wanted, or the time is up. Returns the last state either way."""
-        assembly = Assembly(self._kafka.group, lambda key: key.name == PROGRESS or is_archived(key))
-        deadline = time.monotonic() + seconds
+        view, deadline = self._narrow or StateView(self._kafka.group), time.monotonic() + seconds
         with closing(Consumer(self._cluster)) as consumer:
-            for records in read_to_end(consumer, self._kafka.state):
-                assembly.add(records)
-            state = LearningState.of(assembly)
+            for records in read_to_end(consumer, self._kafka.state, view.reached):
+                view.add(records)
+            state = view.state()
             while not done(state) and time.monotonic() < deadline:
-                if assembly.add(consumer.poll(0.1)):
-                    state = LearningState.of(assembly)
+                if view.add(consumer.poll(0.1)):
+                    state = view.state()
         return state
 
     def statuses(self) -> Mapping[str, LearningStatus]:

@@ -1,12 +1,13 @@
 """Where a group's online learning stands, as the state topic tells it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from textsift.messages.feedback import WAVES
+from textsift.messages.records import Partition, Record
 from textsift.models.kinds import KINDS, ModelKind
-from textsift.state.archive import CURSOR, Archive, Cursor, Position
+from textsift.state.archive import CURSOR, Archive, Cursor, Entry, Position, is_archived
 from textsift.state.chunks import Assembly, StateKey
 from textsift.state.learning_models import implied_model
 from textsift.state.snapshots import GROUP_PROGRESS, PROGRESS, Progress, version_of
@@ -87,3 +88,33 @@ class LearningState:
         status = self.learning.get(model or "")
         read = status.progress.offsets if status else self.cursor.positions(self.group.offsets)
         return position[1] < read.get(position[0], 0)
+
+
+class StateView:
+    """Gathers a `LearningState` from the state topic's records.
+
+    With `ids` it holds only the pieces of feedback that have those, so its memory does not grow with the archive.
+
+    >>> StateView("textsift", ids={"f1"}).state().statuses
+    {}
+    """
+
+    def __init__(self, group: str, ids: Collection[str] | None = None) -> None:
+        self._ids = ids
+        self._assembly = Assembly(group, self._wants)
+        self.reached: dict[Partition, int] = {}  # from where to read on
+
+    def _wants(self, key: StateKey) -> bool:
+        return key.name == PROGRESS or key == CURSOR or (is_archived(key) and (self._ids is None or bool(self._ids)))
+
+    def add(self, records: Sequence[Record]) -> bool:
+        """Whether the state may have changed."""
+        changed, ids = self._assembly.add(records), self._ids
+        self.reached |= {record.partition: record.offset + 1 for record in records}
+        if ids is not None:
+            new = {key for key in changed if is_archived(key) and key != CURSOR}
+            self._assembly.keep_only(lambda key, content: key not in new or Entry.id_in(content) in ids)
+        return bool(changed)
+
+    def state(self) -> LearningState:
+        return LearningState.of(self._assembly)

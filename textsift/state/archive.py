@@ -100,6 +100,11 @@ class Entry:
         marks = [[each.fingerprint, sorted(each.contacts), each.worded] for each in self.marks]
         return to_json(own | {"feedback": given, "marks": marks})
 
+    @staticmethod
+    def id_in(content: bytes) -> str:
+        """Its feedback's id, for a reader who passes over most entries."""
+        return str(from_json(content.decode())["feedback"]["id"])
+
     @classmethod
     def from_bytes(cls, content: bytes) -> "Entry":
         stored = from_json(content.decode())

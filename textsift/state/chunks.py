@@ -72,6 +72,11 @@ class Assembly:
                 changed.add(key)
         return changed
 
+    def keep_only(self, stays: Callable[[StateKey, bytes], bool] = lambda key, content: True) -> None:
+        """Forgets the other contents, and the sizes of all keys that it does not hold, which grow with the archive."""
+        self.whole = {key: content for key, content in self.whole.items() if stays(key, content)}
+        self.sizes = {key: size for key, size in self.sizes.items() if key in self.whole or key in self._chunks}
+
     def _completes(self, key: StateKey, index: int, record: Record) -> bool:
         line, _, chunk = (record.value or b"").partition(b"\n")
         try:

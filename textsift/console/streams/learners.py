@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from textsift.admin.learning_state import LearningState
+from textsift.admin.learning_state import StateView
 from textsift.config.settings import Settings
 from textsift.console.cases import teaching
 from textsift.console.storage.database import Database
@@ -13,9 +13,7 @@ from textsift.kafka import Cluster, Consumer
 from textsift.kafka.reading import read_to_end
 from textsift.models.kinds import KINDS
 from textsift.models.manifest import locate, read_manifest
-from textsift.state.chunks import Assembly
 from textsift.state.learning_models import learning_models
-from textsift.state.snapshots import PROGRESS
 
 _LOOK_SECONDS = 2
 
@@ -38,7 +36,7 @@ class Learners:
 
     def __init__(self, cluster: Cluster, database: Database, pause: Callable[[float], object]) -> None:
         self._cluster, self._database, self._pause = cluster, database, pause
-        self._progress = Assembly(cluster.settings.group, lambda key: key.name == PROGRESS)
+        self._progress = StateView(cluster.settings.group, ids=())
         self._consumer: Consumer | None = None
 
     def step(self) -> None:
@@ -54,7 +52,7 @@ class Learners:
             self._pause(_LOOK_SECONDS)
 
     def _note(self) -> None:
-        if learning := LearningState.of(self._progress).learning:
+        if learning := self._progress.state().learning:
             harms = {name: status for name, status in learning.items() if status.kind.finds_harm}
             models = {n: Reviewed(s.progress.labels, s.kind.multi_label, s.kind.adds_labels) for n, s in harms.items()}
             with self._database.writing() as db:

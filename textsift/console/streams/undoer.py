@@ -33,8 +33,8 @@ class Undoer:
         if not rows:
             self._pause(_IDLE_SECONDS)
             return
-        admin = FeedbackAdmin(self._cluster)
         ids = {id for row in rows for id in from_json(row.value.decode())["feedback"]}
+        admin = FeedbackAdmin(self._cluster, only=ids)
         try:
             pieces = None
             admin.undo(pieces := _standing(admin, ids), _PATIENCE_SECONDS)
