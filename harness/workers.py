@@ -132,7 +132,7 @@ class Site:
         self.posts, self.verdicts, self.dead_letters, self.feedback, self.state = (
             f"{self.group}.{name}" for name in ("posts", "verdicts", "dead-letters", "feedback", "state")
         )
-        self.waves = f"{self.group}.waves"
+        self.waves, self.reasons = f"{self.group}.waves", f"{self.group}.reasons"
         self.models = {name: str(source) for name, source in models.items()}
 
     def values(
@@ -151,6 +151,7 @@ class Site:
             }
             | sections
             | {"context": {"waves": self.waves} | sections.get("context", {})}
+            | {"console": {"reasons": self.reasons} | sections.get("console", {})}
         )
 
     def config(self, **changes: Any) -> Path:

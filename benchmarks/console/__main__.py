@@ -1,12 +1,12 @@
-"""python -m benchmarks.console [--only rate million faults]: each on SQLite and on PostgreSQL, with Apache Kafka."""
+"""python -m benchmarks.console [--only rate million faults marks]: with Apache Kafka, on both databases."""
 
 import argparse
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from benchmarks.console import faults, million, rate
+from benchmarks.console import faults, marks, million, rate
 from benchmarks.console.bench import Bench
 from benchmarks.tables import publish
 from harness.brokers import ApacheKafka
@@ -15,16 +15,26 @@ from harness.postgres import Postgres
 from harness.workers import Site
 from textsift.config.settings import STARTERS
 
-PARTS = {"rate": rate, "million": million, "faults": faults}
+PARTS = {"rate": rate, "million": million, "faults": faults, "marks": marks}
 
 
-def rows(name: str, kafka: ApacheKafka, postgres: Postgres) -> Iterator[list[object]]:
+@contextmanager
+def bench(kafka: ApacheKafka, server: Postgres | None) -> Iterator[Bench]:
+    with tempfile.TemporaryDirectory() as folder, closing(Site(kafka, STARTERS, Path(folder))) as site:
+        for topic in (site.posts, site.verdicts, site.feedback):
+            kafka.create(topic, rate.PARTITIONS)
+        yield Bench(Team(site, server.new_database() if server else f"sqlite:///{folder}/console.db"), kafka, server)
+
+
+def table(name: str, kafka: ApacheKafka, postgres: Postgres) -> tuple[list[str], list[list[object]]]:
+    if name == "marks":  # which measures the worker, and so needs only one database
+        with bench(kafka, None) as given:
+            return marks.HEADINGS, marks.measure(given)
+    rows = []
     for server in (None, postgres):
-        with tempfile.TemporaryDirectory() as folder, closing(Site(kafka, STARTERS, Path(folder))) as site:
-            for topic in (site.posts, site.verdicts, site.feedback):
-                kafka.create(topic, rate.PARTITIONS)
-            team = Team(site, server.new_database() if server else f"sqlite:///{folder}/console.db")
-            yield ["PostgreSQL" if server else "SQLite", *PARTS[name].measure(Bench(team, kafka, server))]
+        with bench(kafka, server) as given:
+            rows.append(["PostgreSQL" if server else "SQLite", *PARTS[name].measure(given)])
+    return ["database", *PARTS[name].HEADINGS], rows
 
 
 def main() -> None:
@@ -35,7 +45,7 @@ def main() -> None:
         kafka = ApacheKafka(Path(folder)).start()
         try:
             for name in chosen:
-                publish("console.md", name, ["database", *PARTS[name].HEADINGS], list(rows(name, kafka, postgres)))
+                publish("console.md", name, *table(name, kafka, postgres))
         finally:
             kafka.stop(crash=True)
 

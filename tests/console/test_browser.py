@@ -71,6 +71,7 @@ def test_the_main_jobs(site, url, page, apache_kafka):
     sign_in("ann")
     press("g", SPAM)
     expect(page.get_by_role("complementary")).to_contain_text("the coach won the match")
+    expect(page.locator("mark").first).to_have_text(re.compile("free|prize|winner|claim|cash"))
     press("a", "You allowed case 1")
     assert until(correction)["id"].endswith("-spam")
     press("u", "The decision is taken back")
@@ -107,7 +108,7 @@ def test_the_main_jobs(site, url, page, apache_kafka):
     press("g", re.compile(r"a bad scam.*It was a raffle", re.S))
     expect(main).to_contain_text(re.compile(r"blocked.*by\s+ann", re.S))
     press("s", "Only a bird")
-    expect(page.locator("mark")).to_have_text("heron")
+    expect(page.locator("mark", has_text="heron")).to_have_text("heron")
     press("a", "You allowed")
 
     page.get_by_role("link", name="Quality").click()

@@ -9,6 +9,7 @@ from argon2 import PasswordHasher
 from turbohtml import parse
 
 from textsift.console import accounts
+from textsift.console.cases import marks
 from textsift.console.storage.database import DatabaseAway
 from textsift.console.streams.selection import RecentPosts
 from textsift.console.web.access import COOKIE
@@ -48,6 +49,27 @@ def test_a_stranger_sees_nothing_and_no_form_works_without_its_token(office):
         if path.startswith(("/people", "/export")):
             assert (ann.get if method == "get" else ann.submit)(path).status_code == 403, path
     assert ann.submit("/next", channel="x" * 200_000).status_code == 413
+
+
+def test_the_deciding_words_are_asked_for_ahead_and_marked_once_answered(office):
+    ann, bob = office.person("ann"), office.person("bob")
+    office.receive(*(office.post(f"p{n}", {"spam": 0.9 - n / 100}, channel=f"c{n // 10}") for n in range(30)))
+    page = ann.submit("/next", channel="c2").headers["location"]
+    with office.database.reading() as db:
+        asked = marks.questions(db, marks.upcoming(db, office.now), "group")
+    assert [question.offset for question in asked] == [*range(20, 27), *range(5)]
+    assert asked[0].models["spam"].labels == ["spam"] and "data-unmarked" in bob.get(page).text
+    assert len(office.desk.unmarked) == 1
+
+    def answered(**changes):
+        with office.database.writing() as db:
+            marks.store(db, asked[0].model_copy(update={"spans": {"spam": [(4, 8)]}} | changes))
+        return ann.get(page).text
+
+    assert "<mark>" not in answered(length=3)
+    assert "the <mark>text</mark> of p20" in (shown := answered()) and "data-unmarked" not in shown
+    with office.database.reading() as db:
+        assert marks.questions(db, marks.upcoming(db, office.now), "group") == asked[1:]
 
 
 def test_passwords_attempts_and_disabling(office):

@@ -14,6 +14,7 @@ from harness.processes import textsift
 from tests.conftest import need
 from textsift.console import accounts
 from textsift.console.storage.database import Database
+from textsift.console.storage.tables import posts
 
 
 def send(site, texts, first=0, action="review"):
@@ -114,6 +115,34 @@ def test_a_workers_wave_is_blocked_once_and_that_is_taken_back(site, url, apache
     until(lambda: member()["action"] == "block")
     ann.post(f"/api/acts/{act}/take-back").raise_for_status()
     until(lambda: member()["action"] == "review")
+
+
+def test_a_worker_on_default_settings_is_asked_for_the_deciding_words(site, url, apache_kafka):
+    """Also of a label that is flagged under its model's own threshold, and with none of the post on the topic."""
+    site.broker.create(site.posts, 1)
+    site.broker.create(site.reasons, 1)
+    site.broker.send(site.reasons, ["no JSON", {"group": site.group, "topic": 1}, {"value": None}])
+    site.thread(policy=[{"model": "spam", "label": "spam", "review": 0}]).ready()
+    texts = {"plain": "hello \U0001f600 free prize winner", "faint": "the coach won the match and a prize"}
+    site.broker.send(site.posts, [{"id": id, "text": text} for id, text in texts.items()])
+    judged = {each["id"]: each for each in site.broker.verdicts(site.verdicts, 2)}
+    assert (
+        judged["faint"]["results"]["spam"]["labels"] == ["ham"] and "reasons" not in judged["plain"]["results"]["spam"]
+    )
+    gone = verdict("gone", "review", {"spam": 0.6}, site.posts, 0, 99) | {"text": "a free prize"}
+    team = Team(site, url)
+    team.process().ready()
+
+    def marked():
+        with team.database.reading() as db:
+            rows = db.execute(posts.select().where(posts.c.spans.is_not(None)))
+            return {row.name: {row.text[a:b] for a, b in row.spans.get("spam", ())} for row in rows}
+
+    site.broker.send(site.verdicts, [gone | {"results": judged["plain"]["results"]}])
+    words = until(lambda: {"plain", "faint", "gone"} <= (found := marked()).keys() and found)
+    assert words["plain"] and words["plain"] <= {"free", "prize", "winner"}
+    assert "prize" in words["faint"] and not words["gone"]
+    assert not any(b"prize" in (record.value() or b"") for record in site.broker.read(site.reasons))
 
 
 def test_users_are_added_from_the_command_line(tmp_path):

@@ -69,7 +69,7 @@ def sandbox(device: str | None, encoder: str | None) -> Iterator[Sandbox]:
     settings = Settings.model_construct(worker=worker, http=HttpSettings(port=0), routes=[Route(explain=True)])
     kafka = settings.kafka
     topics = [settings.routes[0].input, *settings.outputs, kafka.dead_letters, kafka.feedback, kafka.state]
-    topics += [settings.console.decisions, settings.console.appeals, settings.context.waves]
+    topics += [settings.console.decisions, settings.console.appeals, settings.console.reasons, settings.context.waves]
     with ExitStack() as stack:
         bootstrap = stack.enter_context(embedded_broker(topics))
         settings = settings.model_copy(update={"kafka": KafkaSettings(bootstrap=bootstrap, options=CLIENT_OPTIONS)})

@@ -140,6 +140,7 @@ class ConsoleSettings(Section):
     port: int = Field(8090, ge=0, le=65535)
     decisions: Topic = "decisions"
     appeals: Topic = "appeals"
+    reasons: Topic = "textsift.reasons"  # on which it asks the workers for a post's deciding words
     audit_share: Share = 0.002
     claim_seconds: float = Field(600, gt=0)
 
@@ -331,6 +332,8 @@ class Settings(BaseSettings):
         inputs = [route.input for route in self.routes]
         if self.context.enabled and self.context.waves in [*own, *self.outputs, *inputs]:
             raise ValueError("context.waves needs a topic of its own")
+        if self.console.reasons in [*own, *self.outputs, *inputs, self.context.waves]:
+            raise ValueError("console.reasons needs a topic of its own")
         if self.api.route not in (None, *inputs):
             raise ValueError(f"api.route: no route has the input {self.api.route!r}; there are {', '.join(inputs)}")
         for i, topic in enumerate(inputs):

@@ -1,5 +1,7 @@
 """What the pages and the threads of one console share."""
 
+from collections import deque
+
 from textsift.config.settings import ConsoleSettings
 from textsift.console.cases import quality
 from textsift.console.storage.database import Database
@@ -11,6 +13,7 @@ class Desk:
     def __init__(self, database: Database, settings: ConsoleSettings) -> None:
         self.database, self.settings = database, settings
         self.troubles: dict[str, str] = {}  # by the name of the thread that has it
+        self.unmarked = deque[int](maxlen=100)  # posts that were shown without their deciding words
         self._backlog: quality.Backlog | None = None
 
     def now(self) -> float:

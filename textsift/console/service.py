@@ -15,6 +15,7 @@ from textsift.console import accounts, metrics
 from textsift.console.cases import erasure, quality, queue
 from textsift.console.desk import Desk
 from textsift.console.storage.database import Database
+from textsift.console.streams.asker import Asker
 from textsift.console.streams.intake import Intake
 from textsift.console.streams.learners import Learners, note_configured
 from textsift.console.streams.sender import Sender
@@ -75,6 +76,7 @@ def console(settings: Settings, database: Database) -> Iterator[str]:
         "feedback": lambda: Sender(cluster, database, settings.kafka.feedback, "feedback", stopping.wait),
         "undo": lambda: Undoer(cluster, database, stopping.wait),
         "learners": lambda: Learners(cluster, database, stopping.wait),
+        "reasons": lambda: Asker(cluster, desk, stopping.wait),
         "upkeep": lambda: Upkeep(desk, settings.retention.text_days * quality.DAY, stopping.wait),
     }
     options = uvicorn.Config(

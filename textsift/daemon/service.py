@@ -205,6 +205,7 @@ def _run_pipeline(
     health: Health,
     window_tokens: int,
 ) -> None:
+    from textsift.daemon.pipeline.explainer import Explainer
     from textsift.daemon.pipeline.processor import WindowProcessor
     from textsift.daemon.pipeline.publisher import Publisher
     from textsift.daemon.pipeline.recorder import MetricsRecorder
@@ -219,6 +220,7 @@ def _run_pipeline(
             registry, queue, settings.routes, kafka.dead_letters, publisher.limits, decoders, context
         )
         recorder = MetricsRecorder(inputs, registry)
+        health.spawn("reasons", Explainer(settings, cluster, registry, queue, consumer, health.stopping).run)
         log.info("reading %s as group %s", ", ".join(inputs), kafka.group)
         buffer = settings.worker.buffer_bytes
         Worker(consumer, processor, publisher, recorder, health, window_tokens, buffer, sharing=sharing).run()

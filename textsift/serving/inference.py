@@ -70,22 +70,26 @@ class InferenceQueue:
     def classify(
         self, lane: str, engine: Engine, requests: Sequence[Request], caller: Hashable = None
     ) -> Future[list[Classification | Rejected]]:
-        return self._submit(lane, engine, engine.classify, requests, [request.text for request in requests], caller)
+        return self.submit(lane, engine, engine.classify, requests, [request.text for request in requests], caller)
 
     def features(self, lane: str, engine: Engine, name: str, texts: Sequence[str]) -> Future[list[Floats | Rejected]]:
-        return self._submit(lane, engine, lambda some: list(engine.features(name, some)), texts, texts)
+        return self.submit(lane, engine, lambda some: list(engine.features(name, some)), texts, texts)
 
     def load(self, lane: str) -> float:
         """The share of the lane's capacity that is taken. From 1 on, it refuses a caller that has its share."""
         with self._changed:
             return self._shares[lane].load
 
+    def has_other_work(self, lane: str) -> bool:
+        with self._changed:
+            return any(other != lane for other in self._lanes)
+
     def full(self, lane: str, caller: Hashable) -> bool:
         """Whether it would refuse even the smallest job of this caller."""
         with self._changed:
             return not self._shares[lane].admits(caller, _OVERHEAD)
 
-    def _submit(
+    def submit(
         self,
         lane: str,
         engine: Engine,
@@ -94,6 +98,7 @@ class InferenceQueue:
         texts: Sequence[str],
         caller: Hashable = None,
     ) -> Future[list[Any]]:
+        """`work` runs in the models' thread, and gives an answer for each item. `texts` are the items'."""
         slices = deque(_sliced(items, texts, self._batch_size))
         job = _Job(engine, work, slices, min(sum(size for _, size in slices), self._batch_size), caller)
         if not items:

@@ -72,7 +72,8 @@ def _erase(database: Database, which: ColumnElement[bool], cause: str) -> Iterat
 def _erase_posts(db: Connection, found: Sequence[Any], cause: str) -> Counter[str]:
     ids, removed = [post.id for post in found], Counter(posts=len(found))
     # A record's key is often its author.
-    blank = dict.fromkeys(("text", "links", "wording", "fingerprint", "author", "channel", "key")) | {"erased": cause}
+    personal = ("text", "links", "spans", "wording", "fingerprint", "author", "channel", "key")
+    blank = dict.fromkeys(personal) | {"erased": cause}
     scrubbed = [{"post": post.id, "verdict": verdicts.without_quotes(post.verdict)} | blank for post in found]
     db.execute(posts.update().where(posts.c.id == bindparam("post")), scrubbed)
     for table, words in ((notes, notes.c.text), (appeals, appeals.c.note)):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, Exists, Row, bindparam, exists, or_, select
+from sqlalchemy import Connection, Exists, Row, Select, bindparam, exists, or_, select
 
 from textsift.console.accounts import Filter, User
 from textsift.console.cases import verdicts
@@ -132,6 +132,13 @@ def held(db: Connection, user: User, now: float) -> int | None:
     return db.scalar(select(claims.c.case_id).where(claims.c.user_id == user.id, claims.c.until > now))
 
 
+def in_turn(wanted: Filter) -> Select[Any]:
+    """The ids of the waiting cases that the filter finds, the most urgent first."""
+    named = (waiting.c[name] == value for name in ("channel", "route") if (value := getattr(wanted, name)))
+    found = select(waiting.c.case_id).where(waiting.c.label == wanted.label, *named)
+    return found.order_by(waiting.c.rank, waiting.c.case_id)
+
+
 def claim(db: Connection, user: User, wanted: Filter, now: float, seconds: float) -> int | None:
     """The case that the user holds, or else the most urgent that is free, which the user holds from now on."""
     if case_id := held(db, user, now):
@@ -139,13 +146,11 @@ def claim(db: Connection, user: User, wanted: Filter, now: float, seconds: float
     passed = select(skips.c.case_id).where(
         skips.c.user_id == user.id, or_(skips.c.until.is_(None), skips.c.until > now)
     )
-    free = select(waiting.c.case_id).where(
-        waiting.c.label == wanted.label,
-        *(waiting.c[name] == value for name in ("channel", "route") if (value := getattr(wanted, name))),
+    free = in_turn(wanted).where(
         waiting.c.case_id.not_in(select(claims.c.case_id).where(claims.c.until > now)),
         waiting.c.case_id.not_in(passed),
     )
-    if case_id := db.scalar(free.order_by(waiting.c.rank, waiting.c.case_id).limit(1)):
+    if case_id := db.scalar(free.limit(1)):
         hold(db, user, case_id, now + seconds)
     return case_id
 

@@ -91,6 +91,7 @@ posts = Table(
     _required("at", Double),  # of the verdict
     _required("stored", Double),
     Column("erased", Text),  # forgotten or expired
+    Column("spans", Json),  # by label, the places of its deciding words; none until a worker has answered
     Index("ix_posts_name", "name", "place", unique=True),
     Index("ix_posts_place", "place"),
     Index("ix_posts_expiry", "erased", "stored"),

@@ -20,10 +20,10 @@ from textsift.console.storage.database import Database
 from textsift.console.storage.tables import positions, put
 from textsift.console.streams.selection import Selection
 from textsift.console.streams.sightings import Sighting
-from textsift.console.streams.sources import Sources, TooMuch
 from textsift.errors import Halt, UsageError
 from textsift.kafka import Cluster, Consumer, Unavailable
 from textsift.kafka.cluster import TopicPlan
+from textsift.kafka.sources import Sources, TooMuch
 from textsift.messages.dead_letters import Rejected, TryLater
 from textsift.messages.formats.decoders import decoders_for
 from textsift.messages.formats.plain import decode_json

@@ -12,10 +12,10 @@ from textsift.config.settings import Route
 from textsift.console.cases.arrivals import Arrival
 from textsift.console.cases.waves import WaveNews
 from textsift.console.storage.columns import as_name
-from textsift.console.streams.sources import Place
 from textsift.decision.review import ReviewedVerdict
 from textsift.decision.rules.subject import Subject
 from textsift.decision.self_harm import sign_in
+from textsift.kafka.sources import Place
 from textsift.messages.dead_letters import Rejected
 from textsift.messages.formats.decoders import Decoder
 from textsift.messages.formats.plain import decode_json

@@ -7,6 +7,7 @@ from typing import Any
 from markupsafe import Markup
 
 from textsift.console.cases import verdicts
+from textsift.decision.inquiry import Spans
 from textsift.models.text.reading_order import undo_overrides
 from textsift.models.text.substitution import Text
 
@@ -49,14 +50,19 @@ def _spans(text: str, verdict: verdicts.Verdict, labels: Collection[str]) -> Ite
         yield from (found.span() for found in whole or re.finditer(f"(?i){inner}", text[:_SEARCHED]))
 
 
-def marked(text: str, verdict: verdicts.Verdict, labels: Collection[str]) -> list[tuple[str, bool]]:
+def marked(
+    text: str, verdict: verdicts.Verdict, labels: Collection[str], found: Spans | None = None
+) -> list[tuple[str, bool]]:
     """The text in pieces, each with whether it spoke for one of the labels, or matched a rule.
+
+    `found` is what a worker answered, for a verdict without reasons.
 
     >>> marked("Buy Pills now", {"because": [{"rule": "drugs", "match": "pill*"}], "results": {}}, [])
     [('Buy ', False), ('Pills', True), (' now', False)]
     """
     pieces, done = [], 0
-    for start, end in sorted(_spans(text, verdict, labels)):
+    answered = [(start, end) for label in labels for start, end in (found or {}).get(label, ())]
+    for start, end in sorted([*answered, *_spans(text, verdict, labels)]):
         if end > done:
             pieces += [(text[done:start], False), (text[max(start, done) : end], True)]
             done = end

@@ -33,6 +33,8 @@ class ModelGauges:
 
 def record_usage(lane: str, usage: Usage) -> None:
     """Give it to the `InferenceQueue`. A shadow's and the learner's batches each count as one stage."""
+    if lane == "reasons":  # the explainer counts all of its time itself
+        return
     if lane in ("shadow", "learner"):
         metrics.STAGE_SECONDS.labels(lane).observe(sum(usage.seconds.values()))
         return

@@ -45,7 +45,7 @@ def post(request: Request, post_id: RowId, _: Visitor, desk: TheDesk) -> Respons
     with desk.database.reading() as db:
         if case_id := queue.waiting_case(db, post_id):
             return go(f"/cases/{case_id}")
-        return page(request, "post.html", **surroundings(db, history.find_post(db, post_id)))
+        return page(request, "post.html", **surroundings(db, desk, history.find_post(db, post_id)))
 
 
 @router.post("/posts/{post_id}/notes")

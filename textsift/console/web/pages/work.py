@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row
 
 from textsift.console import accounts
 from textsift.console.accounts import Filter, User
-from textsift.console.cases import deciding, history, queue, teaching, verdicts, waves
+from textsift.console.cases import deciding, history, marks, queue, teaching, verdicts, waves
 from textsift.console.desk import Desk
 from textsift.console.refusals import Missing
 from textsift.console.web.access import LARGEST_ID, RowId, TheDesk, Visitor
@@ -27,15 +27,19 @@ def _onwards(db: Connection, user: User, desk: Desk, wanted: Filter | None = Non
     return go(f"/cases/{case_id}", **told) if case_id else go("/", dry=1, **told)
 
 
-def surroundings(db: Connection, post: Row[Any]) -> dict[str, Any]:
+def surroundings(db: Connection, desk: Desk, post: Row[Any]) -> dict[str, Any]:
     """What is shown with a post, in its case and in the record."""
     others = history.stored_posts(db, _AUTHORS_POSTS + 1, author=post.author) if post.author else []
     wave = None
     with suppress(Missing):
         wave = waves.find(db, post.wave) if post.wave else None
+    suggested = teaching.suggested_labels(db, post)
+    if unmarked := bool(marks.lacking(post, suggested)):
+        desk.unmarked.append(post.id)
     return {
         "post": post,
-        "suggested": teaching.suggested_labels(db, post),
+        "suggested": suggested,
+        "unmarked": unmarked,
         "events": history.events(db, post.id),
         "others": [other for other in others if other.id != post.id][:_AUTHORS_POSTS],
         "wave": wave,
@@ -79,7 +83,7 @@ def case(request: Request, case_id: RowId, user: Visitor, desk: TheDesk, did: Di
             raise Missing(f"Case {case_id} is closed: its text was erased.")
         if found.state != "waiting":
             return go(f"/posts/{posts[0].id}")
-        shown: dict[str, Any] = surroundings(db, posts[0]) | {
+        shown: dict[str, Any] = surroundings(db, desk, posts[0]) | {
             "obstacle": queue.obstacle(db, user, found, desk.now()),
             "did": history.undoable(db, did, user.id),
         }

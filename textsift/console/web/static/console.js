@@ -44,3 +44,14 @@ document.addEventListener("submit", (event) => {
   else sent = event.timeStamp;
 });
 window.addEventListener("pageshow", () => (sent = -Infinity));
+
+// Most cases have their deciding words before they are opened. The others get them here, once a worker has answered.
+async function awaitMarks(text) {
+  for (const seconds of [0.5, 1, 2, 4, 8]) {
+    await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
+    const answer = await fetch(location.pathname, { redirect: "error" });
+    const now = new DOMParser().parseFromString(await answer.text(), "text/html").querySelector(".post .whole");
+    if (now && !("unmarked" in now.dataset)) return text.replaceChildren(...now.childNodes);
+  }
+}
+for (const text of document.querySelectorAll("[data-unmarked]")) awaitMarks(text).catch(() => {});
