@@ -8,6 +8,7 @@ import pytest
 from argon2 import PasswordHasher
 from turbohtml import parse
 
+from tests.console.conftest import both_databases
 from textsift.console import accounts
 from textsift.console.cases import marks
 from textsift.console.storage.database import DatabaseAway
@@ -15,6 +16,8 @@ from textsift.console.streams.selection import RecentPosts
 from textsift.console.web.access import COOKIE
 from textsift.data.labelling import read_examples
 from textsift.data.layout import Layout
+
+pytestmark = both_databases
 
 HOSTILE = '<script>alert(1)</script><a href="https://x.example">"\'&</a> https://x.example \u202egpj.exe'
 
