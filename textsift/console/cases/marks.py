@@ -24,7 +24,7 @@ def upcoming(db: Connection, now: float) -> list[int]:
         free = queue.in_turn(wanted).where(waiting.c.case_id.not_in([claim.case_id for claim in held]))
         case_ids += db.scalars(free.limit(_AHEAD + filters.count(wanted)))
     first = select(members.c.case_id, func.min(members.c.post_id)).where(members.c.case_id.in_(case_ids))
-    shown = {case_id: post_id for case_id, post_id in db.execute(first.group_by(members.c.case_id))}
+    shown = {row[0]: row[1] for row in db.execute(first.group_by(members.c.case_id))}
     return [shown[id] for id in case_ids if id in shown]
 
 
