@@ -9,13 +9,16 @@ from argon2 import PasswordHasher
 from turbohtml import parse
 
 from tests.console.conftest import both_databases
+from textsift.admin.learning_state import LearningState, LearningStatus
 from textsift.console import accounts
-from textsift.console.cases import marks
+from textsift.console.cases import marks, teaching
 from textsift.console.storage.database import DatabaseAway
+from textsift.console.streams.learners import note_reported
 from textsift.console.streams.selection import RecentPosts
 from textsift.console.web.access import COOKIE
 from textsift.data.labelling import read_examples
 from textsift.data.layout import Layout
+from textsift.state.snapshots import Progress
 
 pytestmark = both_databases
 
@@ -201,6 +204,17 @@ def test_what_a_decision_teaches(office, flagged, action, labels, taught):
     office.receive(office.post("p", flagged))
     office.person("ann").work(action, labels)
     assert {piece["model"]: piece.get("label", piece.get("labels")) for piece in office.sent("feedback")} == taught
+
+
+def test_a_model_is_taught_until_the_workers_say_that_it_does_not_learn(office):
+    def reported(**learning):
+        statuses = {"topic": LearningStatus("topic", "c41d0a9e", Progress(kind="topic"))}
+        note_reported(LearningState(Progress(learning=learning), statuses), office.database)
+        with office.database.reading() as db:
+            return list(teaching.learning(db))
+
+    assert reported() == reported(spam=True, labels=True, topic=True) == ["labels", "spam"]
+    assert reported(spam=True, labels=False, topic=True) == ["spam"] and reported(topic=True) == []
 
 
 def test_exports_are_rows_to_train_on_and_no_cell_is_a_formula(office, tmp_path):

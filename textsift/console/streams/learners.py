@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from textsift.admin.learning_state import StateView
+from textsift.admin.learning_state import LearningState, StateView
 from textsift.config.settings import Settings
 from textsift.console.cases import teaching
 from textsift.console.storage.database import Database
@@ -31,6 +31,19 @@ def note_configured(settings: Settings, database: Database) -> None:
             teaching.note_learning(db, models)
 
 
+def note_reported(state: LearningState, database: Database) -> None:
+    """A model that learns, but whose progress the state topic lacks for now, stays as it was known."""
+    if not state.learning:
+        return
+    harms = {name: status for name, status in state.learning.items() if status.kind.finds_harm}
+    reported = {n: Reviewed(s.progress.labels, s.kind.multi_label, s.kind.adds_labels) for n, s in harms.items()}
+    noted = state.group.learning
+    with database.writing() as db:
+        known = teaching.learning(db).items()
+        silent = {name: model for name, model in known if name not in state.statuses and noted.get(name, not noted)}
+        teaching.note_learning(db, silent | reported)
+
+
 class Learners:
     """Follows the progress that the workers' learner writes to the state topic. For one thread."""
 
@@ -52,11 +65,7 @@ class Learners:
             self._pause(_LOOK_SECONDS)
 
     def _note(self) -> None:
-        if learning := self._progress.state().learning:
-            harms = {name: status for name, status in learning.items() if status.kind.finds_harm}
-            models = {n: Reviewed(s.progress.labels, s.kind.multi_label, s.kind.adds_labels) for n, s in harms.items()}
-            with self._database.writing() as db:
-                teaching.note_learning(db, models)
+        note_reported(self._progress.state(), self._database)
 
     def close(self) -> None:
         if self._consumer:
