@@ -95,6 +95,13 @@ def test_blocking_a_wave_blocks_its_later_posts_but_no_cry_for_help():
     assert [verdict.action for verdict in spared] == ["review", "review", "allow", "allow", "allow"]
 
 
+def test_blocking_a_wave_spares_a_label_that_is_never_blocked():
+    stream = Stream()
+    stream.policy = Policy([Threshold("m", "minor", review=0.5, never_block=True)])
+    stream.decide(RAID, "block")
+    assert [stream.send(RAID, score=score, label="minor").action for score in (0.4, 0.6)] == ["block", "review"]
+
+
 @pytest.mark.parametrize("text", [RAID, "see gifts.example"])
 def test_a_decision_reaches_a_worker_that_has_not_seen_the_wave_until_it_expires(text):
     wave, other = Stream().decide(text, "block"), Stream()
