@@ -375,6 +375,11 @@ def test_a_field_is_compared_as_text_and_a_list_by_its_items():
     assert found == ["7", "8", "8", "true", "sam", None, None, None, None]
 
 
+def test_an_excepted_value_does_not_count():
+    staff = rule(field="by", values=[7, "sam"], **{"except": ["7"]})
+    assert [match(staff, "", by=by) for by in (7, "sam", [7, "sam"])] == [None, "sam", "sam"]
+
+
 @given(st.text(st.characters() | st.sampled_from("as. -/:@%xn<>&#'发票。\n"), max_size=60))
 def test_no_text_breaks_a_rule(text):
     assert match(TERMS, f"{text}\n\nand blue heron too") is not None
