@@ -51,13 +51,14 @@ def test_a_post_is_judged_as_on_the_route(start):
     assert models == [["spam"], ["topic"], ["spam", "labels", "topic"]]
 
 
-def test_a_condition_sees_the_input_of_the_route(start, registry):
-    rules = [{"name": "in_chat", "terms": ["goal"], "when": 'route == "chat"', "action": "block"}]
+def test_a_condition_sees_the_input_of_the_route_or_none(start, registry):
+    rules = [{"name": f"in {name}", "when": f'route == "{name}"', "action": "block"} for name in ("chat", "posts", "")]
     policy = Policy.load(Settings(rules=rules), {name: base.manifest for name, base in registry.bases.items()})
     ruled, routes = ModelRegistry(ModelSet(registry.bases, policy)), [{"input": "chat"}, {"input": "posts"}]
-    apis = [start(ruled, routes=routes[:1]), *(start(ruled, routes=routes, route=name) for name in ("chat", "posts"))]
+    apis = [start(ruled, routes=routes[:1]), *(start(ruled, routes=routes, route=r) for r in ("chat", "posts", None))]
     verdicts = [api.classify(SPORTS).json()["verdicts"][0] for api in apis]
-    assert [any(b.get("rule") == "in_chat" for b in v.get("because", ())) for v in verdicts] == [True, True, False]
+    matched = [[cause["rule"] for cause in verdict["because"] if "rule" in cause] for verdict in verdicts]
+    assert matched == [["in chat"], ["in chat"], ["in posts"], ["in "]]
 
 
 def test_rules_apply_on_every_route(start, registry):

@@ -230,6 +230,9 @@ class Route(Section):
         return self
 
 
+NO_ROUTE = Route().model_copy(update={"input": ""})  # for a post that no route read
+
+
 class PolicySettings(Section):
     model: str
     label: str = "*"
@@ -356,7 +359,7 @@ class Settings(BaseSettings):
         """How a post that comes over HTTP is judged: as on `api.route`, but with its text at `text`."""
         named = [route for route in self.routes if self.api.route in (None, route.input)]
         judging = {"input", "models", "models_field", "markup", "author_field", "channel_field", "time_field"}
-        return Route(**named[0].model_dump(include=judging)) if len(named) == 1 else Route()
+        return Route(**named[0].model_dump(include=judging)) if len(named) == 1 else NO_ROUTE
 
     @property
     def outputs(self) -> list[str]:

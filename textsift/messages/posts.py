@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from textsift.config.settings import Route
+from textsift.config.settings import NO_ROUTE, Route
 from textsift.messages.dead_letters import Rejected
 from textsift.messages.json_text import type_name
 from textsift.messages.markup import Visible, read_html
@@ -19,7 +19,6 @@ from textsift.models.results import Reason
 # Every reason for skipping a record, and so every value of that metric's `reason` label.
 SKIPS = ("tombstone", "only", "missing_text")
 _PLAIN_IDS = (str, int, type(None))  # valid whatever their value
-_ANY_ROUTE = Route()
 
 
 class PostMessage(Message, title="Post"):
@@ -64,7 +63,7 @@ class Post:
     models: Sequence[str]
     fields: Mapping[str, Any]
     parts: Sequence[Part] = ()  # empty where the text is one field, just as it was sent
-    route: Route = _ANY_ROUTE  # that it was read by
+    route: Route = NO_ROUTE  # that it was read by
     record: Record | None = None  # if it came from Kafka
     retry_id: str = ""  # if it came with an id from a caller who may send it again
     explain: bool = False  # whether its results are to have reasons
