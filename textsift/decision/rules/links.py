@@ -75,7 +75,9 @@ def hosts_in_text(folded: str) -> Iterator[str]:
     >>> list(hosts_in_text("see https://a.example:80/b.example, c.example or me@d.example for 1.50"))
     ['a.example', 'c.example']
     """
-    for link in _LINKS.finditer(folded) if _DOTTED.search(folded) else ():
+    if not _DOTTED.search(folded):
+        return
+    for link in _LINKS.finditer(" ".join(filter(_DOTTED.search, folded.split()))):  # no link has a space
         for name in dict.fromkeys(filter(None, link.groups())):
             host = canonical(name)
             if host and (not link["bare"] or host == name or not host.replace(".", "").isdigit()):
