@@ -93,7 +93,7 @@ def test_a_killed_worker_and_its_replay_give_the_verdicts_of_a_clean_run(apache_
     site.broker.send(site.posts, [{"value": post, "partition": 0} for post in RAID])
     doomed = site.process(patch=die_before_publishing, **settings)
     until(lambda: not doomed.alive())
-    assert valkey.client.keys(f"textsift:{site.group}:a:*") and not site.broker.read(site.verdicts)
+    assert valkey.client.exists(f"textsift:{site.group}:authors") and not site.broker.read(site.verdicts)
     site.thread(**settings)
     assert decided(site.broker.verdicts(site.verdicts, len(RAID))) == expected(site, RAID)
     assert "removed 2 posts from the counts" in command(site, "forget", "--author", "3", **settings)

@@ -11,7 +11,7 @@ from harness.valkey import Valkey
 from tests.context.conftest import crowd, observe, post, tracker_of
 from textsift.config.settings import ContextSettings
 from textsift.context.stores.memory import MemoryStore
-from textsift.context.stores.store import Bounds, Sighting
+from textsift.context.stores.store import Bounds
 from textsift.context.tracker import Tracker, digest
 
 RAID = "nobody wants you here, just delete your account"
@@ -109,6 +109,12 @@ def test_a_forgotten_author_leaves_every_count(tracker):
     assert waves(last)[:3] == [(7, 7, 0), None, (5, 5, 0)] and authors(last)[3] == (1, 0)
 
 
+def test_a_busy_author_is_forgotten_too(tracker):
+    assert authors(observe(tracker, [post(after=i, flagged=i < 5) for i in range(40)]))[-1] == (40, 5)
+    assert tracker.store.forget(digest("sam")) == 40
+    assert authors(observe(tracker, [post(after=40)])) == [(1, 0)]
+
+
 def test_the_stores_agree_on_campaigns_among_chatter(valkey):
     chance = random.Random(2)
     words = (
@@ -146,11 +152,24 @@ def test_a_replay_counts_once_even_after_its_answers_have_gone(valkey):
     assert waves(last)[-1] == (7, 6, 0) and authors(last)[0] == (2, 0)
 
 
-def test_past_the_bound_the_oldest_authors_go():
-    store = MemoryStore(Bounds.of(ContextSettings(max_posts=1000)))
-    for author in range(1, 3001):
-        store.count([Sighting(author, author, 5, 0, False, "", {})])
-    assert [store.count([Sighting(-author, author, 5, 0, False, "", {})])[0][0] for author in (2001, 900)] == [2, 1]
+def test_past_the_bound_the_oldest_authors_and_waves_go(url):
+    tracker = tracker_of(url=url, max_posts=1000, timeout_seconds=60)
+    for start in range(0, 3000, 50):
+        observe(tracker, crowd(f"@name{start}", range(start, start + 50)))
+    last = observe(tracker, [post("@name2950", "u2001", 5), post("@name0", "u900", 5)])
+    assert (authors(last), waves(last)) == ([(2, 0), (1, 0)], [(51, 51, 0), None])
+    if url:
+        client, prefix = tracker.store._client, tracker.store._prefix
+        assert sum(key.startswith(prefix + b"p:") for key in client.scan_iter()) <= 5
+
+
+def test_a_flood_does_not_crowd_out_a_slow_wave(url):
+    tracker = tracker_of(url=url, max_posts=10_000, timeout_seconds=60)
+    for start in range(0, 2400, 20):
+        flood = observe(tracker, crowd("@kim", range(start, start + 20)))
+        if start % 100 == 0:
+            slow = observe(tracker, crowd("@lee", [start]))
+    assert waves(slow) == [(24, 24, 0)] and 250 <= waves(flood)[-1][0] <= 1000
 
 
 def test_idle_counts_expire_by_the_stores_own_clock():

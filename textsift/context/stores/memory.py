@@ -13,6 +13,7 @@ from textsift.context.stores.recent import Recent
 from textsift.context.stores.store import (
     AKIN,
     FLAGGED_AUTHORS,
+    LEAST_KEPT,
     MOST_MEMBERS,
     NEAR,
     WAVE_AUTHORS,
@@ -38,13 +39,17 @@ class MemoryStore:
         self._marks: Recent[Any] = Recent(bounds.marks, lifetime)  # a band's mark, or a small group's members
         self._groups: Recent[Group] = Recent(bounds.members, lifetime)  # those with enough posts for a wave
         self._answers: Recent[Counts] = Recent(bounds.answers, lifetime)
+        self._carried = 0  # posts that groups have taken into the young generation
 
     def count(self, sightings: Sequence[Sighting]) -> list[Counts]:
         with self._lock:
             now = self._clock()
             for recent in (self._authors, self._marks, self._groups, self._answers):
                 recent.turn(now)
-            return [self._answers.get(sighting.id) or self._count(sighting) for sighting in sightings]
+            if not self._groups.young:
+                self._carried = 0
+            young, old = self._answers
+            return [young.get(post.id) or old.get(post.id) or self._count(post) for post in sightings]
 
     def forget(self, author: int) -> int:
         with self._lock:
@@ -64,7 +69,8 @@ class MemoryStore:
 
     def _count(self, post: Sighting) -> Counts:
         stamp = -post.time if post.flagged else post.time
-        first, last = max(post.time - self._bounds.window + 1, 1), post.time + self._bounds.slack
+        first, last = post.time - self._bounds.window + 1, post.time + self._bounds.slack
+        first = first if first > 0 else 1
         plain, flagged = self._count_author(post, stamp, first, last)
         copies = self._lead(post) if post.key else 0
         groups = {**post.indicators, copies: post.weight} if copies else post.indicators
@@ -73,14 +79,17 @@ class MemoryStore:
         return counts
 
     def _count_author(self, post: Sighting, stamp: int, first: int, last: int) -> tuple[int, int]:
-        authors = self._authors
-        if (found := authors.get(post.author)) is None:
-            authors.young[post.author] = stamp
-            return (0, 1) if post.flagged else (1, 0)
-        stamps = array("q", [found]) if isinstance(found, int) else found
-        weighed = len(stamps) if post.author in authors.young else 1
+        authors, author = self._authors, post.author
+        if (found := authors.young.get(author)) is not None:
+            weighed = 1 if isinstance(found, int) else len(found)
+        elif (found := authors.old.pop(author, None)) is not None:
+            weighed = 1
+        else:
+            authors.young[author] = stamp
+            return (0, 1) if stamp < 0 else (1, 0)
+        stamps = authors.young[author] = array("q", [found]) if isinstance(found, int) else found
         timelines.add(stamps, stamp, post.horizon)
-        authors.put(post.author, stamps, len(stamps) - weighed)
+        authors.extra += len(stamps) - weighed
         return timelines.between(stamps, first, last)
 
     def _lead(self, post: Sighting) -> int:
@@ -88,7 +97,7 @@ class MemoryStore:
         young, old, bands, sketch = self._marks.young, self._marks.old, post.bands, post.sketch
         key, leader = post.key, _LEADER.pack(post.time, post.key) + sketch
         if not (young.keys().isdisjoint(bands) and old.keys().isdisjoint(bands)):
-            for mark in sorted({found for found in map(self._marks.get, bands) if type(found) is bytes}):
+            for mark in sorted({found for band in bands if type(found := young.get(band) or old.get(band)) is bytes}):
                 kin = _similarity(mark[_LEADER.size : len(leader)], sketch)
                 if kin >= NEAR or (kin >= AKIN and _similarity(mark[len(leader) :], sketch) >= NEAR):
                     key, leader = _LEADER.unpack_from(mark)[1], mark[: len(leader)]
@@ -99,10 +108,14 @@ class MemoryStore:
         return key
 
     def _count_groups(
-        self, weights: dict[int, int], member: Member, horizon: int, first: int, last: int
+        self, weights: dict[int, float], member: Member, horizon: int, first: int, last: int
     ) -> Wave | None:
-        best = None
+        best, alone = None, (member,)
+        marks, old_marks, groups, old_groups = self._marks.young, self._marks.old, self._groups.young, self._groups.old
         for key, weight in weights.items():
+            if not (key in marks or key in old_marks or key in groups or key in old_groups):  # as most are
+                marks[key] = alone
+                continue
             if not (group := self._join(key, member, horizon)):
                 continue
             posts, authors, flagged, flagged_authors = group.count(first, last)
@@ -123,10 +136,10 @@ class MemoryStore:
     def _join(self, key: int, member: Member, horizon: int) -> Group | None:
         """Most groups never grow, so one is only a tuple of its members until it has enough of them for a wave."""
         groups = self._groups
-        if group := groups.get(key):
-            weighed = len(group.members) if key in groups.young else 1
+        if group := self._carry(key) if key in groups.old else groups.young.get(key):
+            weighed = len(group.members)
             group.add(member, horizon)
-            groups.put(key, group, len(group.members) - weighed)
+            groups.extra += len(group.members) - weighed
             return group
         earlier = self._marks.get(key)
         members = (*earlier, member) if type(earlier) is tuple else (member,)
@@ -135,6 +148,14 @@ class MemoryStore:
             return None
         self._marks.put(key, ())
         groups.put(key, group := Group(members), len(members) - 1)
+        return group
+
+    def _carry(self, key: int) -> Group:
+        """Into the young generation. Large groups must not fill that at once, or it would drop every slower wave."""
+        group = self._groups.old[key]
+        group.shorten(max((self._bounds.members // 2 - self._carried) // 2, LEAST_KEPT))
+        self._carried += len(group.members)
+        self._groups.put(key, group, len(group.members) - 1)
         return group
 
 

@@ -19,6 +19,7 @@ FLAGGED_AUTHORS = 3  # that a suspect wave needs, so that one abuser cannot cast
 NEAR = 0.45  # the similarity that a near copy has to a post of its group
 AKIN = 0.2  # and to the group's leader, so that a group cannot drift from text to text
 MOST_COUNTED = 50_000  # posts of one author or group
+LEAST_KEPT = 50  # posts of a group in use, where the large groups would crowd out the others
 MOST_MEMBERS = 10  # that an announcement names
 
 
@@ -56,7 +57,7 @@ class Sighting:
     horizon: int  # what is older than this time is of no more use
     flagged: bool
     source: str  # its place in Kafka, if it has one
-    indicators: dict[int, int]  # the weight of each, by the key of its group
+    indicators: dict[int, float]  # the weight of each, by the key of its group
     key: int = 0  # of its near copies' group, should it be their leader; 0 if it has no words to copy
     weight: int = 0  # of that group
     sketch: bytes = b""

@@ -59,6 +59,11 @@ class Group:
         if stamp < 0:
             self._advance(-author, stamp)
 
+    def shorten(self, most: int) -> None:
+        """To the latest."""
+        while len(self.members) > most:
+            self._drop(self.members.popleft())
+
     def count(self, first: int, last: int) -> tuple[int, int, int, int]:
         """Its posts, authors, flagged posts and flagged authors between two times."""
         plain, flagged = between(self._posts, first, last)

@@ -14,6 +14,7 @@ from textsift.context.stores import store
 from textsift.context.stores.store import Bounds, Counts, Sighting, StoreAway, Wave
 from textsift.errors import UsageError
 
+_POST_BYTES = 16  # in an author's field
 _BATCH = 500  # posts, which hold up the server's other clients for some tens of milliseconds
 
 
@@ -37,7 +38,7 @@ class ValkeyStore:
         self._bounds = orjson.dumps(
             bounds._asdict()
             | {"authors": store.WAVE_AUTHORS, "flagged_authors": store.FLAGGED_AUTHORS, "listed": store.MOST_MEMBERS}
-            | {"near": store.NEAR, "akin": store.AKIN, "counted": store.MOST_COUNTED}
+            | {"near": store.NEAR, "akin": store.AKIN, "counted": store.MOST_COUNTED, "kept": store.LEAST_KEPT}
         )
 
     def count(self, sightings: Sequence[Sighting]) -> list[Counts]:
@@ -52,7 +53,10 @@ class ValkeyStore:
     def forget(self, author: int) -> int:
         packed, prefix = struct.pack(">d", author), self._prefix
         with _reaching():
-            posts, _ = self._client.pipeline().zcard(own := prefix + b"a:" + packed).delete(own).execute()
+            young, old, busy = prefix + b"authors", prefix + b"authors:old", prefix + b"a:" + packed
+            asked = self._client.pipeline().hget(young, packed).hget(old, packed).zcard(busy)
+            latest, earlier, posts, *_ = asked.hdel(young, packed).hdel(old, packed).delete(busy).execute()
+            posts += len(earlier or b"" if latest is None else latest) // _POST_BYTES
             for name in (b"marks", b"marks:old"):  # in the order in which a mark ages
                 self._forget_in([prefix + name], packed)
             groups = re.sub(rb"[\\*?\[\]]", rb"\\\g<0>", prefix) + b"u:" + b"?" * len(packed)
