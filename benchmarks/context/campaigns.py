@@ -2,13 +2,20 @@
 
 import random
 from collections.abc import Callable, Sequence
+from functools import partial
 
 Writer = Callable[[random.Random], str]
 
 _ALPHABETS = (0x1D41A, 0x1D5EE, 0x1D4EA, 0x1D68A, 0xFF41, 0x24D0)  # where each style has its `a`
 _LOOK_ALIKES = str.maketrans("aeopcx", "аеорсх")
 _BRANDS = ["zorblex", "quantivo", "hexmint", "vaultora", "followjet"]
-_HAN_BRANDS = ["鑫葡京", "星耀娱乐", "聚宝盆彩", "乐盈汇", "金多宝", "天悦国际", "淘客帮", "恒发棋牌"]
+# Rare and common characters, two of them, and plain words. The finder was made without a look at the last two rows.
+_HAN_BRANDS = """
+    鑫葡京 星耀娱乐 聚宝盆彩 乐盈汇 金多宝 天悦国际 淘客帮 恒发棋牌
+    皇冠体育 开云 大发彩票 好运来 万利通 中盛国际 多米理财 九州商城
+    永利皇宫 华信金服 米乐 天天爱彩 红杏直播 东方财神 小象钱包 三友商贸
+    汇丰源 百家优品 速贷通 凤凰娱乐 乐鱼 阳光兼职 大富豪棋牌 新亿博
+""".split()
 _COPIED = {
     "en": [
         "I made {9,400|12,000|7,850} dollars in {two weeks|ten days|one month} thanks to my {mentor|coach|broker}, "
@@ -35,6 +42,10 @@ def _styled(word: str, chance: random.Random) -> str:
 def _spaced(digits: str, chance: random.Random) -> str:
     gap = chance.choice(["", " ", "-", "."])
     return chance.choice(["", "+1 "]) + gap.join([digits[:3], digits[3:6], digits[6:]])
+
+
+def _same(name: str, chance: random.Random) -> str:
+    return name
 
 
 def _copy(template: str, chance: random.Random) -> str:
@@ -68,6 +79,6 @@ def campaigns(language: str, wordings: Sequence[str], seed: int) -> dict[str, Wr
         "odd word": reworded(lambda chance: brand.capitalize()),
         "odd word in styled letters": reworded(lambda chance: _styled(brand, chance)),
     }
-    if language == "zh":
-        writers["odd Chinese name"] = reworded(lambda chance: _HAN_BRANDS[seed % len(_HAN_BRANDS)], gap="")
+    for name in _HAN_BRANDS[seed % 8 :: 8] if language == "zh" else ():
+        writers[f"Chinese name: {name}"] = reworded(partial(_same, name), gap="")
     return writers

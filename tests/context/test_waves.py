@@ -15,7 +15,8 @@ from textsift.models.text.spelling import vocabulary
 
 
 def indicators(text, markup="none"):
-    return traits_of([Subject(read_post({"text": text}, Route(markup=markup), [], 1))])[0].indicators
+    (traits,) = traits_of([Subject(read_post({"text": text}, Route(markup=markup), [], 1))])
+    return {*traits.indicators, *traits.runs.keys}
 
 
 @pytest.mark.parametrize(
@@ -30,7 +31,12 @@ def indicators(text, markup="none"):
         ],
         ["https://a1.prizes.co.uk", "b2.prizes.co.uk/x"],
         ["https://t.me/Bargains?ref=1", "join t.me/bargains!"],
-        ["https://www.youtube.com/watch?feature=x&v=abc_12", "m.youtube.com/watch?v=abc_12&t=5"],
+        [
+            "https://www.youtube.com/watch?feature=x&v=abc_12",
+            "m.youtube.com/watch?v=abc_12&t=5",
+            "(youtube.com/watch?v=abc_12&list=7)",
+            '<a href="http://youtube.com/watch?t=5&amp;v=abc_12">',
+        ],
         ["ask @lucky_star.", "加我@Lucky_Star好吗", "tg: lucky_star"],
         ["call +1 (555) 010-4477", "555.010.4477", "电话五五五〇一〇四四七七", "５５５ ０１０ ４４７７"],
         [
@@ -49,7 +55,15 @@ def indicators(text, markup="none"):
     ],
 )
 def test_spellings_of_an_indicator_are_the_same(spellings):
-    assert set.intersection(*(set(indicators(text)) for text in spellings))
+    assert set.intersection(*map(indicators, spellings))
+
+
+@pytest.mark.parametrize("name", ["金多宝", "皇冠体育", "开云", "中盛国际"])
+def test_a_plain_chinese_name_makes_a_wave_among_odder_runs_and_is_shown(name):
+    chance = random.Random(0)
+    noise = ["".join(chr(chance.randrange(0x8000, 0x9000)) for _ in range(12)) for _ in range(5)]
+    *_, last = observe(tracker_of(), [post(f"{text}的{name}了", i) for i, text in enumerate(noise)])
+    assert last.announcement["kind"] == "word" and last.announcement["indicator"] in name
 
 
 def test_a_link_behind_markup_counts():
@@ -65,10 +79,11 @@ def test_a_link_behind_markup_counts():
         "muchas gracias amigos, nos vemos mañana temprano",
         "write to me@example",
         "我们都是中国人，哈哈哈哈",
+        "卧槽，这个评论区很好",
     ],
 )
 def test_what_everybody_writes_is_no_indicator(text):
-    assert indicators(text) == {}
+    assert indicators(text) == set()
 
 
 def test_other_pages_of_a_common_site_and_bare_links_do_not_belong_together():

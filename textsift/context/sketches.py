@@ -18,7 +18,7 @@ _SPLIT_MIX = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9), np.ui
 Sketch = tuple[int, bytes, list[int]]  # a digest of the whole, the minima, and a digest of each band
 
 
-def _mixed(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def mixed(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """SplitMix64. Workers share these digests, so they come from no library's generator."""
     values = values + _SPLIT_MIX[0]
     values = (values ^ (values >> 30)) * _SPLIT_MIX[1]
@@ -26,7 +26,7 @@ def _mixed(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return values ^ (values >> np.uint64(31))
 
 
-_ODD = _mixed(np.arange(SIZE, dtype=np.uint64)) | 1
+_ODD = mixed(np.arange(SIZE, dtype=np.uint64)) | 1
 _PERMUTATIONS = _ODD.astype(np.uint32)[:, None]
 
 
@@ -46,8 +46,8 @@ def sketches_of(texts: Sequence[str]) -> list[Sketch]:
         return []
     minima = np.concatenate(chunks)  # [texts, SIZE]
     spread = minima * _ODD
-    keys = (_mixed(spread.sum(1)) >> 12 | 1).tolist()
-    bands = (_mixed(spread[:, : _BANDS * _ROWS].reshape(-1, _BANDS, _ROWS).sum(2)) >> 12).tolist()
+    keys = (mixed(spread.sum(1)) >> 12 | 1).tolist()
+    bands = (mixed(spread[:, : _BANDS * _ROWS].reshape(-1, _BANDS, _ROWS).sum(2)) >> 12).tolist()
     kept = (spread >> 56).astype(np.uint8).tobytes()
     return list(zip(keys, [kept[at : at + SIZE] for at in range(0, len(kept), SIZE)], bands, strict=True))
 
@@ -57,9 +57,9 @@ def _minima(texts: Sequence[str]) -> NDArray[np.uint32]:
     points = np.frombuffer("\0\0\0".join([*texts, "\0\0\0"]).encode("utf-32-le", "replace"), np.uint32)
     first, second, third, fourth = (points[shift : len(points) - 3 + shift].astype(np.uint64) for shift in range(4))
     tail = np.where((first >= _FIRST_WIDE) | (second >= _FIRST_WIDE), 0, third << 32 ^ fourth << 48)
-    shingles = _mixed(first ^ second << 16 ^ tail.astype(np.uint64))[first > 0].astype(np.uint32)
-    hashes, written = _PERMUTATIONS * shingles, first[first > 0]  # [SIZE, characters]
-    if (wide := written >= _FIRST_WIDE).any():
-        np.minimum(hashes, _PERMUTATIONS * np.where(wide, _mixed(written).astype(np.uint32), shingles), out=hashes)
-    starts = np.cumsum([0, *map(len, texts[:-1])])
-    return np.minimum.reduceat(hashes, starts, axis=1).T
+    shingles = mixed(first ^ second << 16 ^ tail.astype(np.uint64))[first > 0].astype(np.uint32)
+    written, starts = first[first > 0], np.cumsum([0, *map(len, texts[:-1])])
+    if len(wide := np.flatnonzero(written >= _FIRST_WIDE)):  # each is also a shingle by itself
+        shingles = np.insert(shingles, wide, mixed(written[wide]).astype(np.uint32))
+        starts += np.searchsorted(wide, starts)
+    return np.minimum.reduceat(_PERMUTATIONS * shingles, starts, axis=1).T

@@ -6,7 +6,7 @@ import random
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from statistics import median_low
 
@@ -32,12 +32,15 @@ ONLY_A_PART = (
 
 _RETRY_SECONDS = 1.0
 _LATEST = 10**14  # milliseconds; a producer may stamp a record with any number
+_HASHER = hashlib.blake2b(digest_size=7)  # a copy costs half as much as a new one
 _COPIES = Indicator("copies", "")
 
 
 def digest(text: str) -> int:
     """What stands for an author, a post or an indicator in a store. It has 52 bits, which Lua's numbers hold."""
-    return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=7).digest()) >> 4 or 1
+    hasher = _HASHER.copy()
+    hasher.update(text.encode("utf-8", "replace"))
+    return int.from_bytes(hasher.digest()) >> 4 or 1
 
 
 class Tracker:
@@ -99,14 +102,19 @@ class Tracker:
             present = min(median_low(self._times), now)  # which a few wrong times do not move
         sketches = iter(sketches_of([each.wording for each in traits if each.wording]))
         sightings = []
-        for (post, author, flagged), (indicators, wording), at in zip(posts, traits, times, strict=True):
+        for (post, author, flagged), own, at in zip(posts, traits, times, strict=True):
             source = post.record.place if post.record else ""
             # The author and the text tell two posts apart where a remade topic or a caller uses one name for both.
             name = source or post.retry_id
             id = digest(f"{name}\0{author}\0{post.text[:60]}") if name else random.getrandbits(52)
-            weights = {digest(form): WEIGHTS[kind] for form, (kind, _) in indicators.items()} if indicators else {}
-            sighting = Sighting(id, digest(author), at, max(min(at, present) - self._kept, 0), flagged, source, weights)
-            if wording:
+            weights: dict[int, float] = {}
+            for form, (kind, _) in own.indicators.items():
+                weights[digest(form)] = WEIGHTS[kind]
+            if own.runs.keys:
+                weights.update(zip(own.runs.keys, own.runs.weights, strict=True))
+            horizon = (at if at < present else present) - self._kept
+            sighting = Sighting(id, digest(author), at, horizon if horizon > 0 else 0, flagged, source, weights)
+            if own.wording:
                 sighting.key, sighting.sketch, sighting.bands = next(sketches)
                 sighting.weight = WEIGHTS["copies"]
             sightings.append(sighting)
@@ -115,28 +123,25 @@ class Tracker:
     def _context(self, sighting: Sighting, traits: Traits, counts: Counts) -> Context:
         posts, flagged, copies, wave = counts
         context = Context({"author": {"posts": posts, "flagged": flagged}})
-        if not wave and not self._decisions:
-            return context
-        shared = dict(zip(sighting.indicators, traits.indicators.values(), strict=False))
-        shared |= {key: _COPIES for key in (copies, sighting.key) if key}
         if wave:
             shown = WaveCounts(id=wave_id(wave.key), posts=wave.posts, authors=wave.authors, flagged=wave.flagged)
             context.message["wave"], context.suspect = shown, wave.suspect
             if wave.members is not None:
-                context.announcement = _announcement(wave, shared.get(wave.key, _COPIES), shown)
-        context.decided = self._decided(shared, wave)
+                context.announcement = _announcement(wave, _shared(wave.key, sighting, traits), shown)
+        if self._decisions:
+            context.decided = self._decided(sighting, traits, copies, wave)
         return context
 
-    def _decided(self, shared: Mapping[int, Indicator], wave: Wave | None) -> Decided | None:
+    def _decided(self, sighting: Sighting, traits: Traits, copies: int, wave: Wave | None) -> Decided | None:
         """The most severe decision on any wave that the post is or would be in, even if that has no five authors here.
 
         Clearing one wave does not clear another, suspect one.
         """
         decisions, since = self._decisions, self._clock() - self._decision_seconds
         found = [
-            Decided(decision, *indicator)
-            for key, indicator in shared.items()
-            if (decision := decisions.get(key)) and decision.sent > since
+            Decided(decision, *_shared(key, sighting, traits))
+            for key in (*sighting.indicators, copies, sighting.key)
+            if key and (decision := decisions.get(key)) and decision.sent > since
             if decision.action != "allow" or not (wave and wave.suspect and wave.key != key)
         ]
         return max(found, key=lambda decided: ACTIONS.index(decided.decision.action), default=None)
@@ -163,6 +168,13 @@ def _time_of(post: Post, now: int) -> int:
     if (path := post.route.time_field) and (given := milliseconds(field_at(post.fields, path))) is not None:
         return given
     return post.record.timestamp if post.record and 0 <= post.record.timestamp < _LATEST else now
+
+
+def _shared(key: int, sighting: Sighting, traits: Traits) -> Indicator:
+    """What the post has in common with one of its groups."""
+    if key in traits.runs.keys:
+        return Indicator("word", traits.runs.spelt(key, traits.wording))
+    return dict(zip(sighting.indicators, traits.indicators.values(), strict=False)).get(key, _COPIES)
 
 
 def _announcement(wave: Wave, indicator: Indicator, counts: WaveCounts) -> WaveMessage:
