@@ -1,21 +1,27 @@
-"""Writes the tables of docs/context.md.
+"""Measures the figures of docs/context.md, and writes its tables.
 
-python -m benchmarks.context CORPORA [waves] [streams] [memory]
+python -m benchmarks.context CORPORA [waves] [streams] [memory] [kafka]
+
+waves    Each campaign has 100 unflagged posts by 100 authors: near copies, or real comments with an indicator put in.
+         It is mixed eight times into the busiest quarter of an hour of each chat. A post after the tenth is found if it
+         is in one of the campaign's three largest waves, and strangers are the other posts in those.
+streams  The starters' flagged share, and the CPU time that context adds in batches of 100, in the best of five runs.
+memory   The peak resident memory for a million authors with one post each, all in one window.
+kafka    The throughput of a worker with Valkey and of one with no context. It needs a quiet machine.
 """
 
 import gc
 import random
 import sys
-import time
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
 from benchmarks import corpora, tables
-from benchmarks.context import cost, quality
+from benchmarks.context import cost, quality, throughput
 from benchmarks.context.campaigns import campaigns
+from benchmarks.context.cost import running_valkey
 from benchmarks.corpora import Row
-from harness.valkey import Valkey
 from textsift import Classifier
 
 STREAMS = ["ubuntu-irc-en", "weibo-reposts-zh", "youtube-spam-en"]
@@ -33,64 +39,55 @@ def live(root: Path, name: str) -> list[Row]:
 
 def waves(root: Path) -> None:
     found = defaultdict(list)
-    for name in STREAMS[:2]:
+    for name in STREAMS[:2] + CHATS:
         start, rows = quality.busiest(live(root, name))
         texts = [row["text"] for row in corpora.read(root, WORDINGS[name[-2:]], "all") if len(row["text"]) < 140]
         for seed in SEEDS:
             for kind, write in campaigns(name[-2:], texts, seed).items():
-                found[kind].append(quality.find(start, rows, write, seed))
+                found[kind.partition(":")[0]].append(quality.find(start, rows, write, seed))
     table = []
     for kind, trials in found.items():
         shares, counts, strangers = zip(*trials, strict=True)
         mean = sum(shares) / len(shares)
         table.append([kind, f"{mean:.0%}", f"{min(shares):.0%}", max(counts), f"{max(strangers):.1%}"])
     headings = ["the campaign keeps", "posts found", "in the worst trial", "most waves", "most strangers"]
-    tables.publish("context.md", "waves", headings, table)
+    tables.show("waves", headings, table)
 
 
-def streams(root: Path, server: Valkey) -> None:
+def streams(root: Path) -> None:
     classifier, table = Classifier(), []
     policy = classifier.policy
     gc.freeze()  # as in a worker
     gc.set_threshold(20_000)
-    for name in STREAMS + CHATS:
-        posts = [cost.post_at(i, row, classifier.models) for i, row in enumerate(live(root, name))]
-        started = time.process_time()
-        scores = list(classifier.classifications(posts))
-        models = (time.process_time() - started) / len(posts) * 1e6
-        alone, verdicts = quality.alone(policy, posts, scores), quality.in_context(policy, posts, scores)
-        before, after = (sum(v.action != "allow" for v in some) / len(posts) for some in (alone, verdicts))
-        in_waves = sum(bool(v.context and "wave" in v.context.message) for v in verdicts) / len(posts)
-        plain = cost.microseconds(partial(quality.alone, policy, posts, scores), len(posts))
-        added = [
-            cost.microseconds(partial(quality.in_context, policy, posts, scores, url), len(posts), used) - plain
-            for url, used in (("", None), (server.url, server))
-        ]
-        shares = [f"{in_waves:.1%}", f"{before:.2%}", f"{after:.2%}"]
-        table.append([name, *shares, *(f"{round(each):,} µs" for each in (*added, models))])
-        print(*table[-1], flush=True)
-    headings = ["stream", "in a wave", "flagged alone", "in context", "in memory", "with Valkey", "the models"]
+    with running_valkey() as server:
+        for name in STREAMS + CHATS:
+            posts = [cost.post_at(i, row, classifier.models) for i, row in enumerate(live(root, name))]
+            scores = list(classifier.classifications(posts))
+            works = [partial(quality.alone, policy, posts, scores)]
+            works += [partial(quality.in_context, policy, posts, scores, url) for url in ("", server.url)]
+            alone, verdicts = list(works[0]()), list(works[1]())
+            before, after = (sum(v.action != "allow" for v in some) / len(posts) for some in (alone, verdicts))
+            in_waves = sum(bool(v.context and "wave" in v.context.message) for v in verdicts) / len(posts)
+            plain, *costs = cost.microseconds(works, len(posts), server)
+            shares = [f"{in_waves:.1%}", f"{before:.2%}", f"{after:.2%}"]
+            table.append([name, *shares, *(f"{round(each - plain):,} µs" for each in costs)])
+    headings = ["stream", "in a wave", "flagged alone", "in context", "in memory", "with Valkey"]
     tables.publish("context.md", "streams", headings, table)
 
 
 def memory(root: Path) -> None:
     texts = [row["text"] for name in STREAMS for row in live(root, name)]
-    row = [1_000_000, f"{cost.megabytes(texts, 1_000_000):.0f} MB"]
-    tables.publish("context.md", "memory", ["authors", "the process's peak grew by"], [row])
+    with running_valkey() as server:
+        row = [1_000_000, *(f"{cost.megabytes(texts, 1_000_000, used):.0f} MB" for used in (None, server))]
+    tables.publish("context.md", "memory", ["authors", "added to the process", "in Valkey"], [row])
 
 
-def main(root: Path, parts: list[str]) -> None:
-    if "waves" in parts:
-        waves(root)
-    if "streams" in parts:
-        server = Valkey().start()
-        try:
-            streams(root, server)
-        finally:
-            server.stop()
-    if "memory" in parts:
-        memory(root)
+def kafka(root: Path) -> None:
+    throughput.compare([row for name in STREAMS for row in live(root, name)])
 
+
+PARTS = {part.__name__: part for part in (waves, streams, memory, kafka)}
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:] or ["waves", "streams", "memory"])
+    for name in sys.argv[2:] or PARTS:
+        PARTS[name](Path(sys.argv[1]))

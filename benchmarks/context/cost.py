@@ -3,11 +3,13 @@
 import gc
 import multiprocessing
 import random
-import resource
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
 
 from harness.valkey import Valkey
 from textsift.config.settings import ContextSettings, Route
@@ -31,19 +33,32 @@ def post_at(offset: int, fields: dict[str, object], models: Sequence[str] = ()) 
     return post
 
 
-def microseconds(work: Callable[[], object], posts: int, server: Valkey | None = None, runs: int = 5) -> float:
-    """For each post, in the quickest run."""
+@contextmanager
+def running_valkey() -> Iterator[Valkey]:
+    server = Valkey().start()
+    try:
+        yield server
+    finally:
+        server.stop()
 
-    def used() -> float:
-        theirs = server.client.info("cpu") if server else {}
-        return time.process_time() + theirs.get("used_cpu_user", 0) + theirs.get("used_cpu_sys", 0)
 
-    def once() -> float:
-        started = used()
-        work()
-        return used() - started
+def server_seconds(server: Valkey) -> float:
+    used = server.client.info("cpu")
+    return float(used["used_cpu_user"] + used["used_cpu_sys"])
 
-    return min(once() for _ in range(runs)) / posts * 1e6
+
+def microseconds(
+    works: Sequence[Callable[[], Iterable[object]]], posts: int, server: Valkey, runs: int = 5
+) -> list[float]:
+    """For each post, in each work's quickest run. They take turns, and their results are let go, as in a worker."""
+
+    def once(work: Callable[[], Iterable[object]]) -> float:
+        started = server_seconds(server) + time.process_time()
+        deque(work(), maxlen=0)
+        return time.process_time() + server_seconds(server) - started
+
+    rounds = [list(map(once, works)) for _ in range(runs)]
+    return [min(seconds) / posts * 1e6 for seconds in zip(*rounds, strict=True)]
 
 
 def _crowd(texts: Sequence[str], authors: int) -> Iterator[list[Subject]]:
@@ -58,18 +73,24 @@ def _crowd(texts: Sequence[str], authors: int) -> Iterator[list[Subject]]:
         yield list(map(Subject, posts))
 
 
-def _fill(texts: Sequence[str], authors: int) -> float:
+def _resident(process: int | str, field: str) -> float:
+    """In megabytes. `getrusage` would not do, as a new process starts with its parent's peak."""
+    return int(Path(f"/proc/{process}/status").read_text().partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
+
+
+def _fill(texts: Sequence[str], authors: int, url: str) -> float:
     """Returns by how many megabytes the process's peak has grown."""
     gc.set_threshold(20_000)  # as in a worker
-    tracker, before = tracker_at(""), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    tracker, before = tracker_at(url), _resident("self", "VmRSS")
     for subjects in _crowd(texts, authors):
         tracker.observe(subjects, [i % 20 == 0 for i in range(len(subjects))])
     (first,) = tracker.observe([Subject(post_at(-1, {"text": "", "author": "user0", "at": 1.7e9 + 3500}))], [False])
     assert first and first.message["author"]["posts"] == 2, "the first author has gone"
-    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1000
+    return _resident("self", "VmHWM") - before
 
 
-def megabytes(texts: Sequence[str], authors: int) -> float:
-    """In the memory of a new process."""
+def megabytes(texts: Sequence[str], authors: int, server: Valkey | None = None) -> float:
+    """By how much the peak resident memory of a new process grows, or the whole peak of a new server's."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_fill, texts, authors).result()
+        own = pool.submit(_fill, texts, authors, server.url if server else "").result()
+    return _resident(server.process.pid, "VmHWM") if server else own

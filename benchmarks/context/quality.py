@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from benchmarks.context.campaigns import Writer
@@ -49,10 +49,13 @@ def find(start: float, rows: Sequence[Row], write: Writer, seed: int) -> Found:
     return Found(sum(largest.values()) / (POSTS - 10), len(sizes), strangers)
 
 
-def in_context(policy: Policy, posts: Sequence[Post], scores: Sequence[Classification], url: str = "") -> list[Verdict]:
-    counting, starts = Counting(tracker_at(url)), range(0, len(posts), BATCH)
-    return [v for at in starts for v in counting.decide(policy, posts[at : at + BATCH], scores[at : at + BATCH])]
+def in_context(
+    policy: Policy, posts: Sequence[Post], scores: Sequence[Classification], url: str = ""
+) -> Iterator[Verdict]:
+    counting = Counting(tracker_at(url))
+    for at in range(0, len(posts), BATCH):
+        yield from counting.decide(policy, posts[at : at + BATCH], scores[at : at + BATCH])
 
 
-def alone(policy: Policy, posts: Sequence[Post], scores: Sequence[Classification]) -> list[Verdict]:
-    return list(map(policy.decide, scores, posts))
+def alone(policy: Policy, posts: Sequence[Post], scores: Sequence[Classification]) -> Iterator[Verdict]:
+    return map(policy.decide, scores, posts)
