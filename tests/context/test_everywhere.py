@@ -44,7 +44,8 @@ def expected(site, posts):
 
 def test_a_raid_is_announced_decided_undone_and_forgotten(apache_kafka, site):
     port, learning = free_port(), {"corrections": True, "snapshot_seconds": 0.05}
-    site.thread(route=ROUTE, learning=learning, api={"port": port}, **QUIET).ready()
+    (keys := site.folder / "keys").write_text("moderator-key\n")
+    site.thread(route=ROUTE, learning=learning, api={"port": port, "feedback_keys_file": keys}, **QUIET).ready()
     site.broker.send(site.posts, [{"value": post, "partition": 0} for post in RAID])
     verdicts = decided(site.broker.verdicts(site.verdicts, len(RAID)))
     assert verdicts == expected(site, RAID) and (verdicts[0][0], verdicts[22][0]) == ("allow", "review")
@@ -68,6 +69,16 @@ def test_a_raid_is_announced_decided_undone_and_forgotten(apache_kafka, site):
         until(lambda: ask()["action"] == "block")
         assert "undid f7" in command(site, "feedback", "undo", "f7")
         until(lambda: ask()["action"] != "block")
+        wrong = client.post("/v1/feedback?key=moderator-key", json={"wave": wave["id"], "action": "ban"})
+        assert (wrong.status_code, wrong.json()["error"]["code"]) == (400, "invalid_action")
+        sent = client.post(
+            "/v1/feedback?key=moderator-key", json={"wave": wave["id"], "action": "block", "id": "over-http"}
+        )
+        assert sent.status_code == 202
+        until(lambda: ask()["action"] == "block")
+        site.broker.send(site.posts, [{"value": RAID[0] | {"id": "late"}, "partition": 0}])
+        late = decided(site.broker.verdicts(site.verdicts, len(RAID) + 1))["late"]
+        assert (late[0], late[1][0]["feedback"]) == ("block", "over-http")
         site.broker.send(site.feedback, [{"wave": wave["id"], "action": "allow", "id": "f8"}])
         until(lambda: [cause.get("feedback") for cause in ask()["because"]] == ["f8"])
         assert "told the running workers" in command(site, "forget", "--author", "3")
