@@ -6,9 +6,9 @@ BIN = .venv/bin
 demo: setup
 	$(BIN)/textsift demo
 
-# More processes than cores, since most tests wait for Kafka's timers.
+# More processes than cores, since most tests wait for Kafka's timers. They share their bytecode.
 test: setup
-	$(BIN)/pytest --numprocesses 5 --dist loadfile --no-loadscope-reorder
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 6 --dist loadfile --no-loadscope-reorder
 
 lint: setup
 	$(BIN)/ruff check

@@ -25,8 +25,8 @@ T = TypeVar("T")
 
 # Each process of a parallel test run has a thousand ports of its own, since a port is free for a moment before use.
 # They lie below the range that outgoing connections take theirs from, so that a restarted server finds its own free.
-_PARALLEL = os.environ.get("PYTEST_XDIST_WORKER", "").removeprefix("gw")
-_FIRST_PORT = 10_000 + (os.getppid() + 1 + int(_PARALLEL) if _PARALLEL else os.getpid()) % 22 * 1000
+_RUN = int(os.environ.setdefault("HARNESS_RUN", str(os.getpid())))  # the id of a run's first process
+_FIRST_PORT = 10_000 + (_RUN + 1 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw-1")[2:])) % 22 * 1000
 _PORTS = (_FIRST_PORT + number % 1000 for number in itertools.count(random.SystemRandom().randrange(1000)))
 
 
@@ -44,10 +44,11 @@ def free_port() -> int:
 
 def until(condition: Callable[[], T | None], seconds: float = 60, what: str = "the condition") -> T:
     """Waits for a true value. The time is a bound against hanging, not a claim about speed."""
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        waited = time.monotonic() - start
+        assert waited < seconds, f"gave up waiting for {what}"
+        time.sleep(min(0.05 + waited / 10, 0.25))  # asking takes the cores from the work that it waits for
     return value
 
 

@@ -1,6 +1,5 @@
 """What the server of forks imports once, so that its forks need not."""
 
-import gc
 from importlib import import_module
 
 for _name in (
@@ -15,4 +14,3 @@ for _name in (
     "transformers.models.bert.configuration_bert",
 ):
     import_module(_name)
-gc.freeze()

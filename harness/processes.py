@@ -3,65 +3,32 @@
 A fork starts in a few milliseconds, where importing torch takes seconds. Measure time and memory on fresh ones.
 """
 
-import multiprocessing
-import os
-import signal
+import pkgutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from harness.forks import Fork
+
 Patch = Callable[[], None]  # a module's own function, which changes the product in the fork before it starts
 
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["harness.preload"])
 
-
-def _main(arguments: list[str], streams: Sequence[Path], env: dict[str, str], cwd: Path, patch: Patch | None) -> None:
+def _main(arguments: list[str], patch: str | None) -> None:
     from textsift.cli.main import main
 
-    for number, path in enumerate(streams):
-        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND if number else os.O_RDONLY), number)
-    sys.stdin = os.fdopen(0, encoding="utf-8")
-    os.environ.clear()
-    os.environ.update(env)
-    os.chdir(cwd)
     sys.argv = ["textsift", *arguments]
     if patch:
-        patch()
+        pkgutil.resolve_name(patch)()
     main()
 
 
-class Fork:
-    """As much of `subprocess.Popen` as the harness uses."""
-
-    def __init__(
-        self, arguments: list[str], streams: Sequence[Path], env: dict[str, str], cwd: Path, patch: Patch | None
-    ) -> None:
-        self._process = _FORKS.Process(target=_main, args=(arguments, streams, env, cwd, patch))
-        self._process.start()
-        assert self._process.pid
-        self.pid = self._process.pid
-
-    def poll(self) -> int | None:
-        return self._process.exitcode
-
-    def wait(self, timeout: float) -> int:
-        self._process.join(timeout)
-        if (code := self.poll()) is None:
-            raise subprocess.TimeoutExpired("textsift", timeout)
-        return code
-
-    def send_signal(self, number: int) -> None:
-        if self.poll() is None:
-            os.kill(self.pid, number)
-
-    def terminate(self) -> None:
-        self.send_signal(signal.SIGTERM)
-
-    def kill(self) -> None:
-        self.send_signal(signal.SIGKILL)
+def _name_of(patch: Patch) -> str:
+    """By which a fork finds it, even if its module is `__main__` here."""
+    spec = sys.modules[patch.__module__].__spec__
+    assert spec, "run it with python -m"
+    return f"{spec.name}:{patch.__qualname__}"
 
 
 def start(
@@ -76,7 +43,8 @@ def start(
     words = list(map(str, arguments))
     with streams[0].open("rb") as stdin, streams[1].open("ab") as stdout, streams[2].open("ab") as stderr:
         if not fresh:
-            return Fork(words, streams, dict(env or os.environ), cwd or Path.cwd(), patch)
+            descriptors = [stream.fileno() for stream in (stdin, stdout, stderr)]
+            return Fork(_main, [words, patch and _name_of(patch)], descriptors, env, cwd)
         command = [sys.executable, "-m", "textsift", *words]
         return subprocess.Popen(command, stdin=stdin, stdout=stdout, stderr=stderr, env=env, cwd=cwd)
 

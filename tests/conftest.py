@@ -1,5 +1,8 @@
+import gc
 import os
+import shlex
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -8,7 +11,7 @@ import torch
 from filelock import FileLock
 from hypothesis import settings
 
-from harness import toys
+from harness import forks, toys
 from harness.brokers import ApacheKafka, Broker
 from harness.valkey import PROGRAM, Valkey
 from harness.workers import Site
@@ -27,6 +30,8 @@ os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 # Most tests compare scores closely, and so take float32. Those of the starters take the default.
 os.environ["TEXTSIFT_WORKER__RUNTIME"] = "torch"
+# ONNX Runtime would report to its makers, and the tests talk only to their own servers.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 SHARED = pytest.StashKey()
 HAS_JAVA = all(map(shutil.which, ("java", "mvn")))
@@ -42,19 +47,28 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.get_closest_marker("long"))
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all that the tests have imported
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(config, specs):
+    """The processes of a parallel run are forks of one server, and share one broker and one folder of toy models."""
+    forks.start_server("tests.support.preload")
+    for spec in specs:
+        spec.python = shlex.join([sys.executable, forks.__file__])
+    folder = tempfile.TemporaryDirectory(prefix="textsift-tests-")
+    config.add_cleanup(folder.cleanup)
+    config.stash[SHARED] = {"folder": folder.name}
+    if HAS_JAVA:
+        kafka = ApacheKafka(Path(folder.name, "kafka")).start()
+        config.add_cleanup(lambda: kafka.stop(crash=True))
+        config.stash[SHARED]["bootstrap"] = kafka.bootstrap
+
+
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node):
-    """The processes of a parallel run share one broker, and one folder for the toy models."""
-    config = node.config
-    if SHARED not in config.stash:
-        folder = tempfile.TemporaryDirectory(prefix="textsift-tests-")
-        config.add_cleanup(folder.cleanup)
-        config.stash[SHARED] = {"folder": folder.name}
-        if HAS_JAVA:
-            kafka = ApacheKafka(Path(folder.name, "kafka")).start()
-            config.add_cleanup(lambda: kafka.stop(crash=True))
-            config.stash[SHARED]["bootstrap"] = kafka.bootstrap
-    node.workerinput.update(config.stash[SHARED])
+    node.workerinput.update(node.config.stash[SHARED])
 
 
 @pytest.fixture(scope="session")
