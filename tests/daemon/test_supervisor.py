@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import signal
 from pathlib import Path
@@ -17,6 +18,12 @@ pytestmark = [
 def children(pid):
     pids = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     return {int(child) for child in pids if b"spawn_main" in Path(f"/proc/{child}/cmdline").read_bytes()}
+
+
+def forking():
+    """Spares each worker the import of torch, where the test is not about how it starts."""
+    context = multiprocessing.get_context("fork")
+    multiprocessing.get_context = lambda _: context
 
 
 def test_workers_are_restarted_and_shown_as_one(site):
@@ -44,7 +51,7 @@ def test_workers_are_restarted_and_shown_as_one(site):
 
 
 def test_a_mistake_in_a_worker_ends_them_all(site):
-    worker = site.process(["--workers", "2", "--model", "spam=nowhere"])
+    worker = site.process(["--workers", "2", "--model", "spam=nowhere"], patch=forking)
     assert worker.process.wait(60) == 2
     assert "nowhere is not a bundle" in worker.last_words() and "Traceback" not in worker.last_words()
 
@@ -53,6 +60,6 @@ def test_a_halt_is_not_restarted(site):
     site.models = {name: str(folder) for name, folder in MODELS.items()}
     site.broker.create(site.posts, 1)
     site.broker.send(site.posts, [b"bad"] * 300)
-    worker = site.process(["--workers", "2"], route={"halt_above": 0.9})
+    worker = site.process(["--workers", "2"], patch=forking, route={"halt_above": 0.9})
     assert worker.process.wait(120) == 1
     assert "halting" in worker.last_words() and "starting it again" not in worker.last_words()
