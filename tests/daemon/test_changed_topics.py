@@ -40,31 +40,41 @@ def test_a_commit_counts_unless_it_was_for_an_earlier_topic(site, note, first):
     assert ids(site) == list(range(first, 10))
 
 
-@pytest.mark.parametrize("running", [True, False])
-def test_a_truncated_input_is_read_from_where_it_diverges(bundles, tmp_path, running):
+def test_a_brokers_crash_is_told_once_and_a_truncated_input_is_read_from_where_it_diverges(bundles, tmp_path, caplog):
+    """By a worker that runs all the while, and by one that starts afterwards."""
     kafka = ApacheKafka(tmp_path / "kafka").start()
-    site = Site(kafka, bundles, tmp_path)
-    log = tmp_path / "kafka/data" / f"{site.posts}-0"
+    stopped, running = sites = [Site(kafka, bundles, tmp_path) for _ in range(2)]
+    logs = {site: tmp_path / "kafka/data" / f"{site.posts}-0" for site in sites}
     try:
-        kafka.create(site.posts, 1)
-        kafka.send(site.posts, posts(30))
-        shutil.copytree(log, tmp_path / "shorter")
-        kafka.send(site.posts, posts(70, 30))
-        worker = site.thread(**QUIET)
-        site.caught_up()
-        if not running:
-            worker.stop()
-        # As if a replica that had fallen behind became the leader.
+        for site in sites:
+            kafka.create(site.posts, 1)
+            kafka.send(site.posts, posts(30))
+            shutil.copytree(logs[site], tmp_path / site.group)
+            kafka.send(site.posts, posts(70, 30))
+            worker = site.thread(**QUIET)
+            site.caught_up()
+            stopped.close()
+        resets = worker.metric("textsift_input_resets_total", cause="truncated")
         kafka.stop(crash=True)
-        shutil.rmtree(log)
-        shutil.copytree(tmp_path / "shorter", log)
-        kafka.start().send(site.posts, posts(70, 100))
-        assert len(kafka.read(site.posts)) == 100
-        worker = worker if running else site.thread(**QUIET).ready()
-        until(lambda: set(ids(site)) == set(range(170)), what="the new posts' verdicts")
-        assert worker.metric("textsift_input_resets_total", cause="truncated")
+        until(lambda: worker.metric("textsift_trouble", cause="broker"))
+        assert "broker does not answer" in worker.get("/readyz")[1]
+        assert caplog.text.count("broker does not answer") == 1
+
+        # As if a replica that had fallen behind became the leader.
+        for site, log in logs.items():
+            shutil.rmtree(log)
+            shutil.copytree(tmp_path / site.group, log)
+        kafka.start()
+        for site in (running, stopped):
+            kafka.send(site.posts, posts(70, 100))
+            assert len(kafka.read(site.posts)) == 100
+            worker = worker if site is running else site.thread(**QUIET).ready()
+            until(lambda site=site: set(ids(site)) == set(range(170)), what="the new posts' verdicts")
+            before, resets = resets, worker.metric("textsift_input_resets_total", cause="truncated")
+            assert resets > before
     finally:
-        site.close()
+        for site in sites:
+            site.close()
         kafka.stop(crash=True)
 
 

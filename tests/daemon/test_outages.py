@@ -6,8 +6,8 @@ import struct
 
 import pytest
 
-from harness.brokers import ApacheKafka, until
-from harness.workers import Served, Site
+from harness.brokers import until
+from harness.workers import Served
 from tests.daemon.test_faults import QUIET, ids, posts
 from textsift.config.settings import HttpSettings, Route
 from textsift.daemon.monitoring.health import Health
@@ -43,21 +43,6 @@ def test_a_write_that_keeps_failing_fails_the_probes_and_is_told_once(site, apac
     site.caught_up()
     until(lambda: not worker.ready().metric("textsift_trouble"))
     assert ids(site) == [0, 1, 2]
-
-
-def test_a_broker_that_is_away_is_told_once(apache_kafka, bundles, tmp_path, caplog):
-    kafka = ApacheKafka(tmp_path / "kafka").start()
-    site = Site(kafka, bundles, tmp_path)
-    try:
-        kafka.create(site.posts, 1)
-        worker = site.thread(**QUIET).ready()
-        kafka.stop(crash=True)
-        until(lambda: worker.metric("textsift_trouble", cause="broker"))
-        assert "broker does not answer" in worker.get("/readyz")[1]
-        assert caplog.text.count("broker does not answer") == 1
-    finally:
-        site.close()
-        kafka.stop(crash=True)
 
 
 def test_a_run_of_rejections_is_told_once(caplog):
