@@ -15,8 +15,8 @@ from harness.brokers import ApacheKafka, Broker, free_port, until
 class Relay:
     """Passes connections from one port of this machine to another."""
 
-    def __init__(self, target: int) -> None:
-        self._server, self._target = socket.create_server(("127.0.0.1", free_port())), target
+    def __init__(self, target: int, port: int | None = None) -> None:
+        self._server, self._target = socket.create_server(("127.0.0.1", port or free_port())), target
         self._open: set[socket.socket] = set()
         self.address = "{}:{}".format(*self._server.getsockname())
         threading.Thread(target=self._accept, daemon=True).start()
