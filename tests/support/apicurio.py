@@ -1,5 +1,6 @@
 """Apicurio Registry on loopback: a real registry that has Confluent's REST API. Maven fetches it once."""
 
+import os
 import subprocess
 
 import httpx
@@ -19,8 +20,9 @@ class Apicurio:
         self._folder, self._port, self._public = folder, free_port(), free_port()
         self.url = f"http://127.0.0.1:{self._public}/apis/ccompat/v7"
         fetch = ["mvn", "-q", "-B", COPY, f"-Dartifact={ARTIFACT}", "-DoutputDirectory=."]
+        quick = {"MAVEN_OPTS": "-XX:TieredStopAtLevel=1 " + os.environ.get("MAVEN_OPTS", "")}
         for command in (fetch, ["tar", "-xf", f"apicurio-registry-app-{VERSION}-all.tar.gz"]):
-            subprocess.run(command, cwd=folder, check=True)
+            subprocess.run(command, cwd=folder, check=True, env=os.environ | quick)
 
     def __enter__(self):
         options = [
