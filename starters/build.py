@@ -1,4 +1,4 @@
-"""The whole build: the teacher, its scores, the student, the three heads, their policy, and the cards."""
+"""The whole build: the teacher, its scores, the student, the three heads, their policy and exits, and the cards."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from starters import actions, cards
+from starters.exits import add_exits
 from starters.heads import Recipe, keep_one_tuning
 from starters.mixture import Shares, mixture
 from starters.served import Served
@@ -77,6 +78,9 @@ class Build:
     def policy(self) -> None:
         write_policy(self.root, STARTERS)
 
+    def exits(self) -> None:
+        add_exits(self.recipe(), STARTERS)
+
     def cards(self) -> None:
         served = Served(STARTERS)
         for card in (actions.actions_card, cards.labels_card, cards.spam_card, cards.topic_card):
@@ -89,5 +93,6 @@ STEPS = {
     "student": Build.tune_student,
     "heads": Build.heads,
     "policy": Build.policy,
+    "exits": Build.exits,
     "cards": Build.cards,
 }

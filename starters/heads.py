@@ -17,7 +17,7 @@ from textsift.train.training import Trained, TrainingConfig, train_on
 OPTIONS: dict[str, dict[str, object]] = {
     "spam": {"epochs": 3},
     "labels": {"epochs": 2, "passage": 1, "width": 128, "heads": 4},
-    "topic": {},
+    "topic": {"early": True},
 }
 _SHARES = Shares(harmful=1.0, harmless=0.7, written=0.8, quotas=0.4)
 _EPOCH = 10  # of the mixture: one that tuning did not draw, so its augmentation is new
@@ -68,10 +68,13 @@ class Recipe:
         plain = [post for post in drawn(self.root, _EPOCH, Shares(), self.taught) if "spam" in post.harms]
         return [post for i, post in enumerate(some) if "offensive" not in post.harms or i % 3 == 0] + plain
 
+    def examples(self, kind: str) -> list[Example]:
+        return examples(kind, self._rows(kind))
+
     def train(self, kind: str) -> Trained:
         config = TrainingConfig(kind, options=OPTIONS[kind], held_out=0.07, cache=self.cache)
         dev = [] if kind == "topic" else examples(kind, self._dev())
-        return train_on(self.encoder, config, examples(kind, self._rows(kind)), self.encoder.device, dev)
+        return train_on(self.encoder, config, self.examples(kind), self.encoder.device, dev)
 
     def build(self, folder: Path, kinds: Sequence[str]) -> None:
         for kind in kinds:

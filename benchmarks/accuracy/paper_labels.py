@@ -101,7 +101,7 @@ def _neural(
         LabelsOptions.model_validate({**PAPER, **({} if bench.full else REDUCED), **changes}), texts, training
     )
     dataset = Dataset(
-        training, Featurizer(None).read(texts, options.cut, False), by_frequency(training), bench.loader.device
+        training, Featurizer(None).read(texts, options, False), by_frequency(training), bench.loader.device
     )
     model = recipe.build(options, dataset)
     if decoder:
@@ -109,7 +109,7 @@ def _neural(
     started = time.process_time()
     recipe.fit(model, dataset, _sigmoid_loss if decoder is NoDecoder else recipe.sequence_loss)
     seconds = time.process_time() - started
-    batch = Featurizer(None).read(prepared(test), options.cut, False)
+    batch = Featurizer(None).read(prepared(test), options, False)
     if isinstance(model.decoder, GruDecoder):
         vars(model)["_search"] = partial(model.decoder.search, model)
     if decoder is not NoDecoder:

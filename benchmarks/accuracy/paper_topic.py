@@ -43,7 +43,7 @@ def trial(method: str, changes: dict[str, Any], training: Sequence[Example], tes
     """All methods get the same features and all the training rows."""
     torch.manual_seed(0)
     options = TopicOptions.model_validate(PAPER | changes | ({} if method in ("rbf", "bp") else {"learning": method}))
-    known, unseen = (Featurizer(None).read(prepared(examples), options.cut, True) for examples in (training, test))
+    known, unseen = (Featurizer(None).read(prepared(examples), options, True) for examples in (training, test))
     dataset = Dataset(training, known, by_frequency(training), torch.device("cpu"))
     model = recipe.build(options, dataset)
     features, inputs = recipe.features_of(model, known), recipe.features_of(model, unseen)

@@ -104,10 +104,10 @@ def test_only_the_stage_that_ran_out_of_memory_shrinks(stage, error, bundles, lo
     }[stage]
     original = getattr(owner, name)
 
-    def cramped(self, *arguments):
+    def cramped(self, *arguments, **options):
         if size(*arguments) > 512:
             raise error
-        return original(self, *arguments)
+        return original(self, *arguments, **options)
 
     with pretend_gpu(monkeypatch):
         bundle = BundleLoader(CUDA).open(bundles["labels"])

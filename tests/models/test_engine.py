@@ -9,6 +9,7 @@ from textsift.decision.policy import Policy
 from textsift.decision.thresholds import DEFAULT_THRESHOLDS, Threshold
 from textsift.models.bundle import BundleLoader
 from textsift.models.cache import ResultCache
+from textsift.models.encoder.network import Part
 from textsift.models.engine import Engine, Request
 from textsift.models.text.pieces import MAX_CHARACTERS
 
@@ -37,10 +38,16 @@ def test_a_text_scores_the_same_alone_and_in_a_batch(bundles, engine, device):
             assert together.results[name]["scores"] == expected
 
 
+def counted(encoder, monkeypatch):
+    """The number of pieces in each later run of each part of it."""
+    passes, run = {part: [] for part in Part}, encoder.run
+    monkeypatch.setattr(encoder, "run", lambda part, rows: passes[part].append(len(rows.lengths)) or run(part, rows))
+    return passes
+
+
 def test_three_models_and_repeated_texts_share_one_encoder_pass(engine, monkeypatch):
     (encoder,) = {bundle.encoder for bundle in engine.bundles.values()}
-    passes, encode = [], encoder.encode_tokens
-    monkeypatch.setattr(encoder, "encode_tokens", lambda tokens: passes.append(len(tokens.lengths)) or encode(tokens))
+    passes = counted(encoder, monkeypatch)[Part.EARLY]
     classifications = engine.classify(
         [Request("free prize", ALL), Request("goal", ["topic"]), Request("FREE prize", ["spam"])]
     )
@@ -74,8 +81,7 @@ def test_a_threshold_sees_the_scores_that_a_result_has_no_room_for(engine, monke
 
 def test_a_repeated_text_is_not_encoded_again_until_its_model_changes(engine, monkeypatch):
     engine.cache, encoder = ResultCache(6), engine.bundles["spam"].encoder
-    passes, encode = [], encoder.encode_tokens
-    monkeypatch.setattr(encoder, "encode_tokens", lambda tokens: passes.append(len(tokens.lengths)) or encode(tokens))
+    passes = counted(encoder, monkeypatch)[Part.EARLY]
     first, again = (engine.classify([Request(text, ALL)]) for text in ("free prize 111", "FREE prize 222"))
     assert first == again and passes == [1]
     assert "reasons" in engine.classify([Request("free prize 111", ALL, explain=True)])[0].results["spam"]

@@ -151,7 +151,7 @@ def test_a_topic_child_carries_the_tuned_encoder_and_can_learn_online_or_be_cont
     assert right(third, pets("pets", seed=1) + examples("topic", 60, seed=1)) >= 0.9
     learner, draw = TopicLearner(third.model, memory=1000), random.Random(0)
     before, rows = learner.guard_score(), [Example(sentence(draw), ("idle",)) for _ in range(20)]
-    batch = Featurizer(third.encoder).read(prepared(rows), third.model.options.cut, pooled=True)
+    batch = Featurizer(third.encoder).read(prepared(rows), third.model.options, pooled=True)
     idle = Judgement(("idle",))
     assert [learner.learn(features, idle) for features in TopicLearner.features(third.model, batch)][-1]
     assert before > 0.8 and learner.guard_score() > before - 0.1

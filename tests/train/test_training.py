@@ -152,7 +152,7 @@ def test_a_spam_model_doubts_parts_more_if_its_ham_has_footers_like_spam(trained
     assert predict(model, Featurizer(result.encoder), mails).chosen[:, 1].all()
 
     model.options = model.options.model_copy(update={"doubt": None})
-    batch = Featurizer(result.encoder).read(prepared(mails), model.options.cut, pooled=True)
+    batch = Featurizer(result.encoder).read(prepared(mails), model.options, pooled=True)
     choose_penalty(model, dataset.Dataset(mails, batch, model.labels, model.device))
     assert model.options.doubt > LEAST_PENALTY + 1
 

@@ -1,8 +1,8 @@
 """What a model is given: normalised texts, their pieces, and the encoder's states for those pieces."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from textsift.models.device import upload
 from textsift.models.encoder.encoder import Encoder, Packed, ranges
+from textsift.models.encoder.states import Encode
 from textsift.models.text.ngrams import NgramCounter
 from textsift.models.text.normalise import Span
 
@@ -38,17 +39,28 @@ class Batch:
 
     texts: Sequence[str]
     spans: Sequence[Sequence[Span]]  # for each text, where its pieces lie
-    encoded: Packed | None = None  # a row for each piece; None for a model with no pretrained encoder
-    encode: Callable[[Sequence[str]], Packed] | None = None  # for a model that wants a closer look at some part
+    encoded: Packed | None = None  # a row for each piece, if they are known already
+    encode: Encode | None = None  # None for a model with no pretrained encoder
     counter: NgramCounter | None = None  # shared by the models that read the same texts
+    encode_early: Encode | None = None  # None where the batch's own states are the early ones
 
     def __len__(self) -> int:
         return len(self.texts)
 
-    @property
+    @cached_property
+    def pieces(self) -> list[str]:
+        return pieces_of(self.texts, self.spans)
+
+    @cached_property
     def states(self) -> Packed:
-        assert self.encoded is not None, "this model reads no encoder states"
-        return self.encoded
+        if self.encoded is not None:
+            return self.encoded
+        assert self.encode is not None, "this model reads no encoder states"
+        return self.encode(self.pieces)
+
+    def early(self) -> "Batch":
+        """The same texts with their states after the encoder's early layers."""
+        return Batch(self.texts, self.spans, None, self.encode_early, self.counter) if self.encode_early else self
 
     @cached_property
     def counts(self) -> Tensor:
@@ -85,16 +97,14 @@ class Batch:
             return self
         texts, spans = [self.texts[row] for row in rows], [self.spans[row] for row in rows]
         if self.encoded is None:
-            return Batch(texts, spans, counter=self.counter)
+            return replace(self, texts=texts, spans=spans)
         index = torch.tensor(rows)
         encoded = self.encoded.take(ranges(self.firsts[index], self.counts[index]))
-        return Batch(texts, spans, encoded, self.encode, self.counter)
+        return replace(self, texts=texts, spans=spans, encoded=encoded)
 
     def recut(self, spans: Mapping[int, Sequence[Span]]) -> "Batch":
         """Some of the texts, by row, with other pieces."""
-        assert self.encode is not None
-        texts, rows = [self.texts[row] for row in spans], list(spans.values())
-        return Batch(texts, rows, self.encode(pieces_of(texts, rows)))
+        return replace(self, texts=[self.texts[row] for row in spans], spans=list(spans.values()), encoded=None)
 
     def character_weights(self, token_weights: Tensor, encoder: Encoder) -> list[Floats]:
         """Hands each token's weight, [tokens], to the characters that the token stands for."""

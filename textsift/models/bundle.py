@@ -14,6 +14,7 @@ from textsift.errors import UsageError
 from textsift.models.corrections.model import CorrectedModel, frozen_part
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.encoder.store import EncoderStore, stored_encoder
+from textsift.models.exit import Exit
 from textsift.models.gpu.self_check import SelfCheck
 from textsift.models.labelled.anchors import Anchors
 from textsift.models.manifest import (
@@ -30,7 +31,7 @@ from textsift.models.model import Model, model_class
 from textsift.models.text import normalise
 
 _WEIGHTS, _VOCABULARY = "model.safetensors", "vocabulary.json"
-_ANCHORS, _CORRECTIONS = "anchors.safetensors", "corrections.safetensors"
+_ANCHORS, _CORRECTIONS, _EXIT = "anchors.safetensors", "corrections.safetensors", "exit.safetensors"
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ class BundleLoader:
         self.encoders = EncoderStore(device, encoder_folder, self.self_check)
         self._runtime = runtime
 
-    def open(self, source: str | Path) -> Bundle:
+    def open(self, source: str | Path, early_exit: bool = True) -> Bundle:
+        """Without its early exit, if it has one, the model reads the whole encoder for every text."""
         folder = locate(source)
         manifest, digest = read_manifest(folder)
         check_files(folder, manifest)
@@ -78,6 +80,8 @@ class BundleLoader:
             model.restore(load((folder / _WEIGHTS).read_bytes()))
             if _ANCHORS in manifest.files:
                 model.anchors = Anchors.from_arrays(arrays.load((folder / _ANCHORS).read_bytes()))
+            if _EXIT in manifest.files and (early_exit or _CORRECTIONS in manifest.files):  # those were fitted to it
+                model.exit = Exit.restored(load((folder / _EXIT).read_bytes()), model.anchors)
         except (OSError, ValueError, RuntimeError, KeyError) as error:
             cause = " ".join(str(error).split())[:200]
             raise UsageError(f"the bundle {folder} is damaged: its manifest does not fit its files: {cause}") from error
@@ -107,6 +111,8 @@ def write_bundle(
     files |= {_WEIGHTS: save(model.stored()), _VOCABULARY: json.dumps(model.vocabulary, ensure_ascii=False).encode()}
     if model.anchors:
         files[_ANCHORS] = arrays.save(model.anchors.arrays())
+    if door := frozen_part(model).exit:
+        files[_EXIT] = save(door.stored())
     if isinstance(model, CorrectedModel):
         files[_CORRECTIONS] = arrays.save(model.arrays())
     options = model.options.model_dump()

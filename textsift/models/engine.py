@@ -5,16 +5,17 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import compress
 from operator import itemgetter
 
 import numpy as np
 import torch
 
-from textsift.models.batch import Batch, Floats, pieces_of
+from textsift.models.batch import Batch, Floats
 from textsift.models.bundle import Bundle
 from textsift.models.cache import Answer, Key, ResultCache, digest
-from textsift.models.encoder.encoder import Encoder, Packed
+from textsift.models.encoder.states import SharedStates
 from textsift.models.labelled.marks import Marks, marks_of
 from textsift.models.labelled.rulings import Standing
 from textsift.models.model import Model, Prediction
@@ -95,17 +96,19 @@ class Engine:
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:
-        started = time.perf_counter()
+        """A stage within another counts only for itself."""
+        started, counted = time.perf_counter(), sum(self._usage.seconds.values())
         yield
-        self._usage.seconds[name] += time.perf_counter() - started
+        within = sum(self._usage.seconds.values()) - counted
+        self._usage.seconds[name] += max(time.perf_counter() - started - within, 0)
 
     def classify(self, requests: Sequence[Request]) -> list[Classification]:
         """One for each request, in order. Memory grows with the requests' total length."""
         items = self._normalise(requests)
         uncached = self._look_up(items)
-        encoded = self._encode(uncached)
-        self._predict(encoded)
-        self._explain(encoded)
+        work = self._work(uncached)
+        self._predict(work)
+        self._explain(work)
         return self._classifications(items)
 
     def _normalise(self, requests: Sequence[Request]) -> list[_Item]:
@@ -153,15 +156,15 @@ class Engine:
                 uncached[name] = left
         return uncached
 
-    def _encode(self, uncached: Mapping[str, list[_Item]]) -> _Work:
+    def _work(self, uncached: Mapping[str, list[_Item]]) -> _Work:
         versions = {name: self.bundles[name].model.text_version for name in uncached}
         texts = {name: [item.normalised(versions[name]) for item in items] for name, items in uncached.items()}
         return {name: (uncached[name], batch) for name, batch in self.batches(texts).items()}
 
-    def _predict(self, encoded: _Work) -> None:
+    def _predict(self, work: _Work) -> None:
         """Gives the items each model's answers, and the cache too."""
-        for name, prediction in self._predictions(encoded).items():
-            items = encoded[name][0]
+        for name, prediction in self._predictions(work).items():
+            items = work[name][0]
             for item, answer in zip(items, self._answers(name, prediction), strict=True):
                 item.answers[name] = answer
             if self.cache:
@@ -218,29 +221,16 @@ class Engine:
         return features
 
     def batches(self, texts: Mapping[str, Sequence[str]]) -> dict[str, Batch]:
-        """For each model's normalised texts, its batch."""
-        spans = {name: [self.bundles[name].model.options.cut(text) for text in texts[name]] for name in texts}
-        pieces: defaultdict[Encoder, dict[str, int]] = defaultdict(dict)
-        places = {}
-        for name in texts:
-            if encoder := self.bundles[name].encoder:
-                known = pieces[encoder]
-                places[name] = [known.setdefault(piece, len(known)) for piece in pieces_of(texts[name], spans[name])]
-        with self._stage("tokenize"):
-            tokens = {encoder: encoder.tokenize(list(known)) for encoder, known in pieces.items()}
-        with self._stage("encode"):
-            states = {encoder: encoder.encode_tokens(some) for encoder, some in tokens.items()}
-            taken: dict[tuple[Encoder, tuple[int, ...]], Packed] = {}
-            batches, counter = {}, NgramCounter()
-            for name in texts:
-                if encoder := self.bundles[name].encoder:
-                    key = (encoder, tuple(places[name]))
-                    if key not in taken:
-                        in_order = places[name] == list(range(len(pieces[encoder])))
-                        taken[key] = states[encoder] if in_order else states[encoder].take(torch.tensor(places[name]))
-                    batches[name] = Batch(texts[name], spans[name], taken[key], encoder.encode, counter)
-                else:
-                    batches[name] = Batch(texts[name], spans[name], counter=counter)
+        """For each model's normalised texts, its batch. A piece is encoded when a model first needs its states."""
+        shared, counter, batches = cache(lambda encoder: SharedStates(encoder, self._stage)), NgramCounter(), {}
+        for name, some in texts.items():
+            options, encoder = self.bundles[name].model.options, self.bundles[name].encoder
+            spans = [options.cut(text) for text in some]
+            if encoder:
+                batch = Batch(some, spans, None, shared(encoder).last, counter, shared(encoder).early)
+                batches[name] = batch.early() if options.reads_early else batch
+            else:
+                batches[name] = Batch(some, spans, counter=counter)
         return batches
 
     def _predictions(self, work: _Work) -> dict[str, Prediction]:

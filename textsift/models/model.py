@@ -13,13 +13,16 @@ from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
 from textsift.models.batch import Batch, Floats
-from textsift.models.encoder.encoder import Encoder
+from textsift.models.device import upload
+from textsift.models.encoder.encoder import Encoder, Packed
+from textsift.models.exit import Exit
 from textsift.models.gpu.self_check import SelfCheck
 from textsift.models.kinds import KINDS
 from textsift.models.labelled.anchors import Anchors
 from textsift.models.labelled.marks import Marks
 from textsift.models.labelled.rulings import Standing
 from textsift.models.results import Correction, Likeness
+from textsift.models.text.ngrams import NgramCounter
 from textsift.models.text.normalise import VERSION, Span
 from textsift.models.text.pieces import chunks
 
@@ -36,6 +39,11 @@ class Options(BaseModel):
     @property
     def reads_encoder(self) -> bool:
         return True
+
+    @property
+    def reads_early(self) -> bool:
+        """Whether it reads only the states after the encoder's early layers."""
+        return False
 
     def cut(self, text: str) -> list[Span]:
         """The pieces of a normalised text that the model reads. There is always one."""
@@ -71,6 +79,7 @@ class Model(nn.Module, ABC):
         self.thresholds: dict[str, float] = {}
         self.text_version = VERSION  # of the text preparation that it was trained with
         self.anchors: Anchors | None = None  # for a model that takes corrections, if its bundle has them
+        self.exit: Exit | None = None
         # Calibration: a logit becomes scale * logit + shift.
         self.register_buffer("scale", torch.ones(len(labels)))
         self.register_buffer("shift", torch.zeros(len(labels)))
@@ -93,11 +102,21 @@ class Model(nn.Module, ABC):
         """How many units it has that online learning adds and removes."""
         return 0
 
+    @property
+    def served_anchors(self) -> Anchors | None:
+        """As corrections see them. With an exit they compare early vectors, which every text has."""
+        return self.exit.anchors if self.exit else self.anchors
+
+    def served_vectors(self, batch: Batch) -> Tensor:
+        """[texts, width] of the same kind."""
+        return (batch.early() if self.exit else batch).vectors
+
     def stored(self) -> dict[str, Tensor]:
-        """The tensors as a bundle holds them."""
+        """The tensors as a bundle holds them. An exit has a file of its own."""
         return {
             name: (t.half() if t.dtype == torch.float32 and t.numel() > 4096 and name not in self.exact else t)
             for name, t in ((name, t.cpu().contiguous()) for name, t in self.state_dict().items())
+            if not name.startswith("exit.")
         }
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
@@ -131,7 +150,31 @@ class Model(nn.Module, ABC):
     @torch.no_grad()
     def answer(self, batch: Batch) -> Tensor:
         """All that `prediction` needs, still on the device, so that several models' can be copied back as one."""
+        if not self.exit:
+            return self.whole_answer(batch)
+        logits = self.exit_logits(batch)
+        if len(logits) > len(batch):  # a text is as bad as its worst piece
+            logits = Packed(logits, batch.counts).pooled("max")
+        answer = self.early_answer(logits)
+        if rows := self.exit.in_doubt(logits):
+            answer[upload(torch.tensor(rows), self.device)] = self.whole_answer(batch.take(rows))
+        return answer
+
+    def whole_answer(self, batch: Batch) -> Tensor:
         return self.calibrated(self.logits(batch))
+
+    def exit_logits(self, batch: Batch) -> Tensor:
+        """[pieces, the exit's labels]"""
+        assert self.exit
+        return self.exit(batch.early().states, self.wording(batch.pieces, batch.counter))
+
+    def wording(self, pieces: Sequence[str], counter: NgramCounter | None = None) -> Tensor:
+        """[pieces, any number] what it makes of their n-grams alone. A kind that can have an exit defines this."""
+        raise NotImplementedError
+
+    def early_answer(self, logits: Tensor) -> Tensor:
+        """The answer for an exit's logits. Likewise."""
+        raise NotImplementedError
 
     def prediction(self, answer: Floats) -> Prediction:
         return Prediction(answer, self.choose(answer))

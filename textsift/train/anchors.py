@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
 from textsift.data.examples import Example, truth_of
 from textsift.models.corrections.sketch import sketches
@@ -31,8 +32,8 @@ def anchors_for(
     """`model` is calibrated, and learned from `examples`. The anchors of its `parent` keep at least half the room."""
     inherited = parent.anchors if parent else None
     rows = chosen_rows(examples, model.labels, MOST_ANCHORS - min(len(inherited or ()), MOST_ANCHORS // 2))
-    batch = featurizer.read(prepared(rows, model.text_version), model.options.cut, pooled=not model.reads_tokens)
-    vectors = batch.vectors.float().cpu().numpy() if batch.encoded else np.zeros((len(rows), 0), np.float32)
+    batch = featurizer.read(prepared(rows, model.text_version), model.options, pooled=not model.reads_tokens)
+    vectors = (model.served_vectors(batch) if batch.encoded else torch.zeros(len(rows), 0)).float().cpu().numpy()
     centre, spread = (inherited.centre, inherited.spread) if inherited else (vectors.mean(0), vectors.std(0).clip(1e-4))
     truth, judged = truth_of(rows, model.labels)
     parts: list[np.ndarray] = [

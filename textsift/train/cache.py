@@ -15,10 +15,10 @@ from textsift.models.encoder.encoder import Encoder, Packed
 class StateCache:
     """Token states in half precision, by encoder and text. Several processes may share a folder."""
 
-    def __init__(self, folder: Path, encoder: Encoder) -> None:
+    def __init__(self, folder: Path, encoder: Encoder, early: bool = False) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._encoder = encoder
-        name = encoder.fingerprint + "-int8" * (encoder.runtime == "int8")
+        self._encoder, self._encode = encoder, encoder.encode_early if early else encoder.encode
+        name = encoder.fingerprint + "-int8" * (encoder.runtime == "int8") + "-early" * early
         self._path = folder / f"{name}.sqlite"
         with self._explained():
             self._db = sqlite3.connect(self._path, timeout=120)
@@ -37,7 +37,7 @@ class StateCache:
         with self._explained():
             found = {piece: self._get(piece) for piece in pieces}
         if missing := [piece for piece, value in found.items() if not value]:
-            fresh = self._encoder.encode(missing)
+            fresh = self._encode(missing)
             for piece, states in zip(missing, fresh.values.half().cpu().split(fresh.lengths.tolist()), strict=True):
                 found[piece] = states.numpy().tobytes()
             with self._explained(), self._db:

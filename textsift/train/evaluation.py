@@ -27,7 +27,7 @@ def predict_batch(model: Model, batch: Batch) -> Prediction:
 
 def predict(model: Model, featurizer: Featurizer, examples: Sequence[Example]) -> Prediction:
     texts = prepared(examples, model.text_version)
-    return predict_batch(model, featurizer.read(texts, model.options.cut, pooled=not model.reads_tokens))
+    return predict_batch(model, featurizer.read(texts, model.options, pooled=not model.reads_tokens))
 
 
 def calibration_error(confidence: Floats, right: Flags) -> float:

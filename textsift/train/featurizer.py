@@ -1,6 +1,6 @@
 """A set of texts, prepared as for serving and encoded once for all epochs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,7 +9,8 @@ import torch
 
 from textsift.models.batch import Batch, pieces_of
 from textsift.models.encoder.encoder import Encoder, Packed
-from textsift.models.text.normalise import Span
+from textsift.models.encoder.states import Encode
+from textsift.models.model import Options
 from textsift.train.cache import StateCache
 from textsift.train.progress import track
 
@@ -26,13 +27,14 @@ class Featurizer:
     def width(self) -> int:
         return self.encoder.width if self.encoder else 0
 
-    def read(self, texts: Sequence[str], cut: Callable[[str], list[Span]], pooled: bool) -> Batch:
+    def read(self, texts: Sequence[str], options: Options, pooled: bool) -> Batch:
         """All the normalised texts as one batch. `pooled` keeps each piece's mean state alone, to save memory."""
-        spans = [cut(text) for text in texts]
+        spans, early = [options.cut(text) for text in texts], options.reads_early
         if self.encoder is None:
             return Batch(texts, spans)
-        encode: Callable[[Sequence[str]], Packed]
-        encode = StateCache(self.cache, self.encoder).encode if self.cache else self.encoder.encode
+        encode: Encode = self.encoder.encode_early if early else self.encoder.encode
+        if self.cache:
+            encode = StateCache(self.cache, self.encoder, early).encode
         if self.memory is not None:
             encode = partial(_remembered, encode, self.memory)
         pieces = pieces_of(texts, spans)
@@ -44,12 +46,10 @@ class Featurizer:
                 if pooled
                 else Packed(part.values.half(), part.lengths)
             )
-        return Batch(texts, spans, Packed.joined(parts), encode)
+        return Batch(texts, spans, Packed.joined(parts), encode, None, None if early else self.encoder.encode_early)
 
 
-def _remembered(
-    encode: Callable[[Sequence[str]], Packed], memory: dict[str, torch.Tensor], pieces: Sequence[str]
-) -> Packed:
+def _remembered(encode: Encode, memory: dict[str, torch.Tensor], pieces: Sequence[str]) -> Packed:
     if missing := [piece for piece in dict.fromkeys(pieces) if piece not in memory]:
         fresh = encode(missing)
         memory.update(zip(missing, fresh.values.half().split(fresh.lengths.tolist()), strict=True))

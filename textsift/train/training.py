@@ -130,7 +130,7 @@ def train(
     """Trains a model as the configuration says. The `dev` rows, if there are any, serve as the held-out rows."""
     options = config.model_options()
     if config.start_from:
-        return train_from(loader.open(config.start_from), config, examples, loader.device, dev)
+        return train_from(loader.open(config.start_from, early_exit=False), config, examples, loader.device, dev)
     encoder = config.load_encoder(loader) if options.reads_encoder else None
     return train_on(encoder, config, examples, loader.device, dev)
 
@@ -150,8 +150,8 @@ def train_on(
     featurizer = Featurizer(encoder, config.cache)
     texts = prepared(examples)
     options = recipe.settle(options, texts, examples)
-    cut, pooled = options.cut, not model_class(config.kind).reads_tokens
-    dataset = Dataset(examples, featurizer.read(texts, cut, pooled), names, device)
+    pooled = not model_class(config.kind).reads_tokens
+    dataset = Dataset(examples, featurizer.read(texts, options, pooled), names, device)
     torch.manual_seed(config.seed)
     model = recipe.build(options, dataset)
     if config.glove and recipe.load_word_vectors:
@@ -161,7 +161,7 @@ def train_on(
     if config.fine_tune and featurizer.encoder and recipe.loss:
         featurizer = Featurizer(fine_tune(model, featurizer.encoder, dataset, recipe.loss, config.fine_tune))
     _as_stored(model, device)
-    held_out = Dataset(dev, featurizer.read(prepared(dev), cut, pooled), names, device)
+    held_out = Dataset(dev, featurizer.read(prepared(dev), options, pooled), names, device)
     scores = finish(model, held_out, config.target_precision)
     prediction = predict_batch(model, held_out.batch)
     if own_split and config.target_precision is None:
@@ -196,7 +196,7 @@ def train_from(
     featurizer = Featurizer(parent.encoder, config.cache, {} if len(examples) < _SMALL_FILE else None)
 
     def read(rows: Sequence[Example]) -> Dataset:
-        batch = featurizer.read(prepared(rows, old.text_version), old.options.cut, not old.reads_tokens)
+        batch = featurizer.read(prepared(rows, old.text_version), old.options, not old.reads_tokens)
         return Dataset(inheritance.with_unknown(rows, unjudged), batch, names, device)
 
     everything = read([*examples, *dev])

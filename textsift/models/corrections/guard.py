@@ -94,7 +94,7 @@ class _Trial:
     """The anchors as posts that no feedback has named. Only the bundle's own labels count, as a new one may apply."""
 
     def __init__(self, regression: Regression, frozen: Model, units: Units, thresholds: Mapping[str, float]) -> None:
-        anchors = frozen.anchors
+        anchors = frozen.served_anchors
         assert anchors
         self._regression, self._logits = regression, logits_of(anchors.scores)
         self._thresholds = np.array([thresholds.get(label, np.inf) for label in frozen.labels])

@@ -39,9 +39,10 @@ class CorrectionLearner:
     def __init__(self, base: Model, memory: int = 0, most_units: int | None = None) -> None:
         """Corrections do not fade with age, so `memory` plays no part."""
         self._frozen, self._most = frozen_part(base), most_units or MOST_CORRECTIONS
-        self._anchors = AnchorKernel(base.anchors) if base.anchors else None
-        weights = np.zeros((len(base.anchors or ()), len(base.labels)), np.float32)
-        empty = Units.none(base.anchors, len(base.labels)).arrays() | {"weights": weights}
+        anchors = self._frozen.served_anchors
+        self._anchors = AnchorKernel(anchors) if anchors else None
+        weights = np.zeros((len(anchors or ()), len(base.labels)), np.float32)
+        empty = Units.none(anchors, len(base.labels)).arrays() | {"weights": weights}
         self.restore(base.labels, base.arrays() if isinstance(base, CorrectedModel) else empty)
 
     def restore(self, labels: Sequence[str], arrays: Mapping[str, np.ndarray]) -> None:
@@ -55,7 +56,8 @@ class CorrectionLearner:
     def features(base: Model, batch: Batch) -> Floats:
         """Each text's sketch, its vector if the layer reads one, and the frozen model's scores."""
         frozen = frozen_part(base)
-        vectors = [batch.vectors.float().cpu().numpy()] if frozen.anchors and len(frozen.anchors.centre) else []
+        reads = frozen.anchors and len(frozen.anchors.centre)
+        vectors = [frozen.served_vectors(batch).float().cpu().numpy()] if reads else []
         return np.hstack([sketch.sketches(batch.texts), *vectors, frozen.predict(batch).scores], dtype=np.float32)
 
     @staticmethod

@@ -42,7 +42,7 @@ class CorrectedModel(Model):
         self.thresholds, self.text_version = frozen.thresholds, frozen.text_version
         for name in ("kind", "options_type", "waits_for_device", "reads_tokens"):  # its class has none of its own
             setattr(self, name, getattr(frozen, name))
-        self.layer = Layer(frozen.anchors, arrays, np.array(self.labels) != "ham", device or frozen.device)
+        self.layer = Layer(frozen.served_anchors, arrays, np.array(self.labels) != "ham", device or frozen.device)
         self.rulings = Rulings.from_arrays(arrays)
 
     def arrays(self) -> Arrays:
@@ -67,7 +67,7 @@ class CorrectedModel(Model):
     @torch.no_grad()
     def answer(self, batch: Batch) -> Tensor:
         layer = self.layer
-        vectors = layer.standardised(batch.vectors) if layer.width else torch.zeros(len(batch), 0)
+        vectors = layer.standardised(self.frozen.served_vectors(batch)) if layer.width else torch.zeros(len(batch), 0)
         shifts = layer.shifts(vectors, sketch.sketches(batch.texts))
         return torch.column_stack([self.frozen.answer(batch).float(), *shifts])
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, partial, reduce
 from itertools import chain
 
 import numpy as np
@@ -13,7 +13,7 @@ from torch import Tensor
 from textsift.errors import UsageError
 from textsift.models.device import upload
 from textsift.models.encoder.graphed import GraphedBert
-from textsift.models.encoder.network import Bert, why_not_packed
+from textsift.models.encoder.network import Bert, Part, why_not_packed
 from textsift.models.encoder.pretrained import fingerprint
 from textsift.models.encoder.tokenizer import Tokenizer
 from textsift.models.encoder.trial import TOLERANCE, Trial
@@ -25,7 +25,7 @@ from textsift.models.text.normalise import Span
 # On a CPU a batch's activations should stay in cache; a GPU wants far more work for each launch.
 BATCH_TOKENS = {"cpu": 256, "cuda": 32_768}
 
-# The ids and the lengths of several batches, to the states of each.
+# The inputs and the lengths of several batches, to the states of each.
 Runner = Callable[[Iterable[Tensor], Iterable[Tensor]], Iterable[Tensor]]
 
 
@@ -58,12 +58,15 @@ class Packed:
         places = upload(ranges(self.starts[rows], lengths), self.values.device)
         return Packed(self.values.index_select(0, places), lengths)
 
-    @cached_property
-    def means(self) -> Tensor:
-        """[rows, width] in float32."""
+    def pooled(self, mode: str) -> Tensor:
+        """[rows, width] in float32: each one's `mean` or `max`."""
         device = self.values.device
         every = torch.arange(len(self.values), device=device)
-        return torch.nn.functional.embedding_bag(every, self.values.float(), upload(self.starts, device), mode="mean")
+        return torch.nn.functional.embedding_bag(every, self.values.float(), upload(self.starts, device), mode=mode)
+
+    @cached_property
+    def means(self) -> Tensor:
+        return self.pooled("mean")
 
 
 def plan_batches(lengths: Sequence[int], budget: int, padded: bool = False) -> Iterator[list[int]]:
@@ -130,7 +133,9 @@ class Encoder:
         self.network, self.tokenizer = network, tokenizer
         self.budget = TokenBudget("the encoder", BATCH_TOKENS[device.type])
         self.runtime = "torch"
-        self._run: Runner = partial(map, network)
+        # It always runs in two steps, so that the models which stop after the first share that with the others.
+        parts = [part for part in (Part.EARLY, Part.LATE) if network.layers_of(part)]
+        self._runners: dict[Part, Runner] = {part: partial(map, partial(network, part=part)) for part in parts}
         self._threads = 1
         self._self_check = self_check or SelfCheck()
         self._trial: Trial | None = None  # kept until graphs have been tried
@@ -162,11 +167,18 @@ class Encoder:
             from textsift.models.encoder.onnx import OnnxBert
 
             self._threads = torch.get_num_threads()
-            self._run, self.runtime = OnnxBert(self.network, runtime == "int8", self._threads), runtime
+            self._runners = {
+                part: OnnxBert(self.network, part, runtime == "int8", self._threads) for part in self._runners
+            }
+            self.runtime = runtime
         elif trial := self._trial:
-            self._trial, graphed = None, cache(lambda: GraphedBert(self.network))
-            if self._self_check.passes("encoder_graphs", lambda: trial.error(graphed()), TOLERANCE):
-                self._run, self.runtime = partial(map, graphed()), "graphs"
+            self._trial, graphed = None, cache(lambda part: GraphedBert(self.network, part))
+
+            def whole(ids: Tensor, lengths: Tensor) -> Tensor:
+                return reduce(lambda inputs, part: graphed(part)(inputs, lengths), self._runners, ids)
+
+            if self._self_check.passes("encoder_graphs", lambda: trial.error(whole), TOLERANCE):
+                self._runners, self.runtime = {part: partial(map, graphed(part)) for part in self._runners}, "graphs"
 
     @property
     def width(self) -> int:
@@ -182,15 +194,21 @@ class Encoder:
         return self.tokenizer.spans(piece)
 
     def encode(self, pieces: Sequence[str]) -> Packed:
-        return self.encode_tokens(self.tokenize(pieces))
+        return self.run(Part.LATE, self.encode_early(pieces))
+
+    def encode_early(self, pieces: Sequence[str]) -> Packed:
+        return self.run(Part.EARLY, self.tokenize(pieces))
 
     @torch.no_grad()
-    def encode_tokens(self, tokens: Packed) -> Packed:
+    def run(self, part: Part, tokens: Packed) -> Packed:
+        """The early layers on token ids, or the late ones on early states. A shallow network has no late ones."""
+        if part not in self._runners:
+            return tokens
         states = self.network.norm.weight.new_empty(len(tokens.values), self.width)
-        self.budget.run(partial(self._fill, states, tokens))
+        self.budget.run(partial(self._fill, self._runners[part], states, tokens))
         return Packed(states, tokens.lengths)
 
-    def _fill(self, states: Tensor, tokens: Packed, budget: int) -> None:
+    def _fill(self, run: Runner, states: Tensor, tokens: Packed, budget: int) -> None:
         sizes = tokens.lengths.tolist()
         if self._threads > 1:
             batches = plan_for_threads(sizes, budget, self._threads)
@@ -202,6 +220,7 @@ class Encoder:
         lengths = tokens.lengths[order]
         places = ranges(tokens.starts[order], lengths)
         counts = [sum(sizes[row] for row in batch) for batch in batches]
-        encoded = self._run(tokens.values[places].split(counts), lengths.split(list(map(len, batches))))
+        inputs = tokens.values.index_select(0, upload(places, tokens.values.device))
+        encoded = run(inputs.split(counts), lengths.split(list(map(len, batches))))
         for some, part in zip(upload(places, self.device).split(counts), encoded, strict=True):
             states.index_copy_(0, some, part)

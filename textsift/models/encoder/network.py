@@ -1,22 +1,27 @@
 """A BERT that reads packed tokens: the texts of a batch end to end, with no padding."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
+from enum import Enum
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from textsift.models.device import upload
 
 # Queries, keys and values, each [tokens, heads, head width], to their attention output of the same shape.
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 
-# All but cuDNN's, which torch prefers on an H100. It builds and keeps a plan for each new shape, at tens of
-# milliseconds, and nearly every batch has a new shape.
-_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+EARLY_LAYERS = 2  # stored bundles read the states after so many, so it may not change without a new format
+
+
+class Part(Enum):
+    """Some of a network's layers. The late ones take the early ones' states, and the others take token ids."""
+
+    WHOLE = (0, None)
+    EARLY = (0, EARLY_LAYERS)
+    LATE = (EARLY_LAYERS, None)
 
 
 @dataclass(frozen=True)
@@ -73,21 +78,23 @@ class Bert(nn.Module):
     def embed(self, ids: Tensor, places: Tensor) -> Tensor:
         return self.norm(self.words(ids) + self.places(places))
 
-    def run(self, ids: Tensor, places: Tensor, attend: Attend) -> Tensor:
-        x = self.embed(ids, places)
-        with sdpa_kernel(_KERNELS) if x.is_cuda else nullcontext():
-            for layer in self.layers:
-                x = layer(x, attend)
+    def layers_of(self, part: Part) -> list[nn.Module]:
+        return list(self.layers)[slice(*part.value)]
+
+    def run(self, inputs: Tensor, places: Tensor, attend: Attend, part: Part) -> Tensor:
+        x = inputs if part is Part.LATE else self.embed(inputs, places)
+        for layer in self.layers_of(part):
+            x = layer(x, attend)
         return x
 
-    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor, lengths: Tensor, part: Part = Part.WHOLE) -> Tensor:
         """[tokens] ids and [texts] lengths, both on the CPU, to [tokens, width] states on the network's device."""
         weight = self.norm.weight
         if self.packed_attention and weight.dtype == torch.float16:
             attend = variable_length_attention(lengths, weight.device)
         else:
             attend = padded_attention(lengths, weight.device)
-        return self.run(upload(ids, weight.device), upload(places_of(lengths), weight.device), attend)
+        return self.run(upload(inputs, weight.device), upload(places_of(lengths), weight.device), attend, part)
 
 
 def places_of(lengths: Tensor) -> Tensor:

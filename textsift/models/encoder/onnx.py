@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
-from textsift.models.encoder.network import Bert, Layer
+from textsift.models.encoder.network import Bert, Layer, Part
 
 _GELU_FLOOR = -0.17  # GELU is never less
 
@@ -104,26 +104,26 @@ class _Graph:
 
 
 class OnnxBert:
-    """Runs a `Bert`, with a batch of its own for each thread. That is much faster than all threads on each operator.
+    """Runs part of a `Bert`, with a batch for each thread. That is much faster than all threads on each operator.
 
     The word table stays in torch, mapped from its file, so that the processes of a host share it.
 
-        run = OnnxBert(network, int8=True, threads=2)
+        run = OnnxBert(network, Part.EARLY, int8=True, threads=2)
         first_states, second_states = run([first_ids, second_ids], [first_lengths, second_lengths])
     """
 
-    def __init__(self, network: Bert, int8: bool, threads: int) -> None:
+    def __init__(self, network: Bert, part: Part, int8: bool, threads: int) -> None:
         self._words, self._places = network.words.weight.numpy(), network.places.weight.numpy()
-        self._heads, self._threads = network.shape.heads, threads
+        self._part, self._heads, self._threads = part, network.shape.heads, threads
         graph = _Graph(int8)
-        x = graph.norm("embeddings", network.norm)
-        for layer in network.layers:
+        x = "inputs" if part is Part.LATE else graph.norm("inputs", network.norm)
+        for layer in network.layers_of(part):
             assert isinstance(layer, Layer)
             x = graph.layer(x, layer)
         value = helper.make_tensor_value_info
         states: list[str | int] = ["tokens", network.shape.width]
         inputs = [
-            value("embeddings", TensorProto.FLOAT, states),
+            value("inputs", TensorProto.FLOAT, states),
             value("padded", TensorProto.INT64, ["texts", "heads", "longest"]),
             value("mask", TensorProto.FLOAT, ["texts", 1, "longest", "longest"]),
             value("real", TensorProto.INT64, ["tokens", "heads"]),
@@ -139,22 +139,23 @@ class OnnxBert:
         model = helper.make_model(body, opset_imports=opsets, ir_version=8).SerializeToString()
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
-    def __call__(self, ids: Iterable[Tensor], lengths: Iterable[Tensor]) -> list[Tensor]:
-        batches = list(ids)
+    def __call__(self, tokens: Iterable[Tensor], lengths: Iterable[Tensor]) -> list[Tensor]:
+        batches = list(tokens)
         inputs, alone = map(self._inputs, batches, lengths), self._threads == 1 or len(batches) == 1
         if alone or not threading.main_thread().is_alive():  # a pool takes no work after that has ended
             return list(map(self._run, inputs))
         with ThreadPoolExecutor(self._threads) as pool:
             return list(pool.map(self._run, inputs))
 
-    def _inputs(self, ids: Tensor, lengths: Tensor) -> dict[str, Any]:
+    def _inputs(self, inputs: Tensor, lengths: Tensor) -> dict[str, Any]:
         counts, heads = lengths.numpy(), np.arange(self._heads)
         longest = counts.max()
         real = np.arange(longest) < counts[:, None]  # [texts, longest]
         texts, places = real.nonzero()
         tokens = ((counts.cumsum() - counts)[:, None] + np.arange(longest)) * real
+        given = inputs.numpy()
         return {
-            "embeddings": self._words[ids.numpy()] + self._places[places],
+            "inputs": given if self._part is Part.LATE else self._words[given] + self._places[places],
             "padded": tokens[:, None] * len(heads) + heads[:, None],
             "mask": np.where(real, np.float32(0), np.float32(-np.inf))[:, None, None].repeat(longest, 2),
             "real": (texts[:, None] * len(heads) + heads) * longest + places[:, None],

@@ -3,6 +3,7 @@
 By default a linear model of n-grams has a say too, since many labels hang on one word that the encoder blurs.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import compress
 from typing import Self
@@ -149,16 +150,16 @@ class LabelsModel(NgramModel):
         searcher = self._searcher or self._new_searcher()
         return self.budget.run(lambda tokens: searcher.search(self._states(passages, tokens), tokens))
 
-    def margins(self, texts: Sequence[str], counter: NgramCounter | None = None) -> Tensor:
-        """[texts, labels] the linear model's answer."""
-        return self.bags(texts, counter).times(self.linear) + self.intercepts
+    def wording(self, pieces: Sequence[str], counter: NgramCounter | None = None) -> Tensor:
+        """[pieces, labels] the linear model's margins."""
+        return self.bags(pieces, counter).times(self.linear) + self.intercepts
 
     def _read_once(self, rows: Tensor, batch: Batch, parts: Tensor | None = None) -> Reading:
         """`parts` is how many each text has, if only some of them are in the batch."""
         passages = self.passages(batch)
         # Before the search, which waits for the device: until then, the host's work costs no time.
         texts = [batch.texts[row][start:end] for row, (start, end) in passages.places]
-        margins = self.margins(texts, batch.counter) if self.options.ngrams else None
+        margins = self.wording(texts, batch.counter) if self.options.ngrams else None
         found = self._search(passages.tokens)
         logits = found.marginals.logit(1e-6)
         if margins is not None:
@@ -176,10 +177,20 @@ class LabelsModel(NgramModel):
         if self.options.sentences and (spans := hidden_sentences(batch.texts, self.options.fewest_sentences)):
             scale, shift = self.scale[: self.decoded], self.shift[: self.decoded]
             suspicious = shift.addcmul(first.logits, scale).amax(1) >= _SUSPICIOUS
-            if closer := touching(batch.texts, spans, compress(first.passages.places, suspicious.tolist())):
+            closer = touching(batch.texts, spans, compress(first.passages.places, suspicious.tolist()))
+            if closer := self._in_doubt(batch, closer):
                 parts = torch.tensor([len(spans[row]) for row in closer])
                 return [first, self._read_once(torch.tensor(list(closer)), batch.recut(closer), parts)]
         return [first]
+
+    def _in_doubt(self, batch: Batch, spans: dict[int, list[Span]]) -> dict[int, list[Span]]:
+        """Those of the sentences, by row, that the exit does not find harmless."""
+        if not self.exit or not spans:
+            return spans
+        places, kept = [(row, span) for row, some in spans.items() for span in some], defaultdict(list)
+        for place in self.exit.in_doubt(self.exit_logits(batch.recut(spans))):
+            kept[places[place][0]].append(places[place][1])
+        return kept
 
     def _read(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """[texts, labels] logits, and the labels of the best sequences."""
@@ -220,10 +231,15 @@ class LabelsModel(NgramModel):
             chosen[empty, scores[empty].argmax(1)] = True
         return chosen
 
-    @torch.no_grad()
-    def answer(self, batch: Batch) -> Tensor:
+    def whole_answer(self, batch: Batch) -> Tensor:
         logits, best = self._read(batch)
-        answer = torch.cat([self.calibrated(logits), best], 1)
+        return torch.cat([self.calibrated(logits), best], 1)
+
+    def early_answer(self, logits: Tensor) -> Tensor:
+        return torch.cat([logits.sigmoid(), torch.zeros_like(logits)], 1)
+
+    def answer(self, batch: Batch) -> Tensor:
+        answer = super().answer(batch)
         if all(batch.texts) or self.options.at_least_one:
             return answer
         # No training row is blank, so what the network makes of one is noise.

@@ -23,7 +23,7 @@ from textsift.models.device import upload
 from textsift.models.encoder.encoder import Encoder, Packed
 from textsift.models.lexicon import Bags, NgramModel
 from textsift.models.model import Flags, Options
-from textsift.models.text.ngrams import BITS
+from textsift.models.text.ngrams import BITS, NgramCounter
 from textsift.models.text.normalise import Span
 from textsift.models.text.pieces import FEWEST_SENTENCES, chunks, lines, sentences
 
@@ -225,6 +225,13 @@ class SpamModel(NgramModel):
             if rows := [row for row, text in enumerate(batch.texts) if len(text) <= longest]:
                 logits[rows] = self._overruled(specialist, logits[rows], batch.take(rows))
         return logits
+
+    def wording(self, pieces: Sequence[str], counter: NgramCounter | None = None) -> Tensor:
+        return self.bags(pieces, counter).times(self.sparse)
+
+    def early_answer(self, logits: Tensor) -> Tensor:
+        """Its exit has the one label `spam`."""
+        return torch.cat([-logits, logits], 1).sigmoid()
 
     def _overruled(self, specialist: Specialist, logits: Tensor, batch: Batch) -> Tensor:
         return (specialist.overrule(logits * self.scale + self.shift, batch) - self.shift) / self.scale

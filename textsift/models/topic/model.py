@@ -25,6 +25,9 @@ from textsift.models.topic.terms import TermCounter, Terms, headline, okapi, ter
 
 class TopicOptions(Options):
     vector: bool = Field(True, description="Whether the encoder's vector, scaled to unit length, is among the features")
+    early: bool = Field(
+        False, description="Whether that vector is taken after the encoder's first two layers, which costs far less"
+    )
     terms: Terms = Field(
         "grams",
         description="`grams` takes words, and Chinese characters and their pairs; `words` segments Chinese with jieba",
@@ -103,6 +106,10 @@ class TopicOptions(Options):
     @property
     def reads_encoder(self) -> bool:
         return self.vector
+
+    @property
+    def reads_early(self) -> bool:
+        return self.early
 
 
 PAPER = {

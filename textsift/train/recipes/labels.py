@@ -178,7 +178,7 @@ def fit_blend(model: LabelsModel, held_out: Dataset) -> None:
     """Fits how much the decoder and the linear model each count. Before this step, only the decoder does."""
     if model.options.ngrams:
         logits = torch.cat([model.logits(part) for part in slices(held_out.batch)])
-        margins = torch.cat([model.margins(part.texts) for part in slices(held_out.batch)])
+        margins = torch.cat([model.wording(part.texts) for part in slices(held_out.batch)])
         model.blend = blend(logits, margins, *truth_of(held_out.examples, model.labels), held_out.weights)
 
 

@@ -1,0 +1,149 @@
+"""Gives the spam and label starters their early exits, which learn each one's own scores and need no labels."""
+
+import logging
+import random
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from starters.augmentation import Augmenter
+from starters.heads import Recipe, keep_one_tuning
+from starters.held_out import SEEN_SOURCES, UNSEEN_SOURCES
+from starters.mixture import QUOTAS
+from starters.sources import posts
+from textsift.models.bundle import Bundle, BundleLoader, write_bundle
+from textsift.models.encoder.encoder import Packed
+from textsift.models.engine import Engine
+from textsift.models.exit import Exit
+from textsift.models.results import is_grave
+from textsift.models.text.normalise import normalise
+from textsift.models.text.pieces import capped, chunks, sentences
+from textsift.train.anchors import anchors_for
+from textsift.train.featurizer import Featurizer
+
+log = logging.getLogger(__name__)
+
+_UNLABELLED, _LABELLED, _WRITTEN = 1000, 350, 8000  # posts of each corpus. The first are new to the models
+_SENTENCES = 0.12  # the share of the pieces whose sentences are learned too
+_EPOCHS, _BATCH, _RATE = 4, 128, 2e-3
+_FOCUS = -2.0  # the logit around which errors count the most
+# The shares of the whole model's flags that an exit may lose on the dev halves.
+_LOSS, _GRAVE_LOSS = 0.005, 0.002
+_LEAST_MARGIN = 1.5  # between a label's limit and the logit at which it is flagged
+_SLICE = 512
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What an exit reads of some texts, and what its model says of them."""
+
+    early: Packed  # a row for each piece
+    wording: Tensor  # [pieces, any number]
+    counts: Tensor  # [texts] how many pieces each has
+    logits: Tensor  # [texts, the exit's labels]
+
+
+def _labels(bundle: Bundle) -> list[str]:
+    return [label for label in bundle.model.labels if label != "ham"]
+
+
+@torch.no_grad()
+def lessons(bundles: Mapping[str, Bundle], texts: Sequence[str]) -> dict[str, Lesson]:
+    """For normalised texts, and models that have one encoder and no exit yet."""
+    engine, early, counts = Engine(bundles), [], []
+    found: dict[str, list[tuple[Tensor, Tensor]]] = {name: [] for name in bundles}
+    for start in range(0, len(texts), _SLICE):
+        for name, batch in engine.batches(dict.fromkeys(bundles, texts[start : start + _SLICE])).items():
+            model = bundles[name].model
+            scores = torch.from_numpy(model.predict(batch).scores)[:, -len(_labels(bundles[name])) :]
+            found[name].append((model.wording(batch.pieces, batch.counter).cpu(), scores.logit(1e-5)))
+        states = batch.early().states
+        early.append(Packed(states.values.half().cpu(), states.lengths))
+        counts.append(batch.counts)
+    joined, columns = Packed.joined(early), {name: map(torch.cat, zip(*found[name], strict=True)) for name in found}
+    return {name: Lesson(joined, wording, torch.cat(counts), logits) for name, (wording, logits) in columns.items()}
+
+
+def training_pieces(root: Path) -> list[str]:
+    some, draw = [], random.Random(0)
+    for corpus in QUOTAS:
+        every = posts(root, corpus, "train")
+        some += [post for post in every if post.labelled][: _WRITTEN if corpus.startswith("written") else _LABELLED]
+        some += [post for post in every if not post.labelled][-_UNLABELLED:]
+    pieces = []
+    for text in (normalise(capped(post.text)) for post in map(Augmenter(some, seed=0), some)):
+        start, end = draw.choice(chunks(text))
+        pieces.append(piece := text[start:end])
+        if draw.random() < _SENTENCES:
+            pieces += [piece[a:b] for a, b in sentences(piece, 160, fewest=2)]
+    return list(dict.fromkeys(pieces))
+
+
+def fitted(lesson: Lesson) -> Exit:
+    """Each of the lesson's texts is one piece."""
+    torch.manual_seed(0)
+    door = Exit(lesson.early.values.shape[1], lesson.wording.shape[1], lesson.logits.shape[1])
+    door.output.bias.data = lesson.logits.mean(0)
+    batches = [rows for _ in range(_EPOCHS) for rows in torch.randperm(len(lesson.logits)).split(_BATCH)]
+    optimiser = torch.optim.AdamW(door.parameters(), _RATE, weight_decay=0.05)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _RATE, len(batches), pct_start=0.1)
+    for rows in batches:
+        guesses = door(lesson.early.take(rows), lesson.wording[rows])
+        optimiser.zero_grad()
+        F.binary_cross_entropy_with_logits(guesses - _FOCUS, (lesson.logits[rows] - _FOCUS).sigmoid()).backward()
+        optimiser.step()
+        schedule.step()
+    return door.eval().requires_grad_(False)
+
+
+def guessed(door: Exit, lesson: Lesson) -> Tensor:
+    """[texts, labels]"""
+    slices = torch.arange(len(lesson.wording)).split(_SLICE)
+    pieces = torch.cat([door(lesson.early.take(rows), lesson.wording[rows]) for rows in slices])
+    return Packed(pieces, lesson.counts).pooled("max")
+
+
+def limits_for(bundle: Bundle, guesses: Tensor, logits: Tensor) -> Tensor:
+    """The highest at which few enough flags are lost. The grave labels keep a margin of their own."""
+    labels, reviewed = _labels(bundle), {entry.label: entry.review for entry in bundle.manifest.policy or []}
+    cuts = torch.tensor([reviewed.get(label) or bundle.model.thresholds[label] for label in labels]).logit()
+    grave, flags = torch.tensor(list(map(is_grave, labels))), logits >= cuts
+    limits = cuts - _LEAST_MARGIN
+    for columns, share in ((torch.ones_like(grave), _LOSS), (grave, _GRAVE_LOSS)):
+        flagged = guesses[flags[:, columns].any(1)]
+        while (flagged < limits).all(1).sum() > share * len(flagged):
+            limits[columns] -= 0.05
+    return limits
+
+
+def dev_texts(root: Path) -> list[str]:
+    texts = [text for kind in (*UNSEEN_SOURCES, *SEEN_SOURCES) if kind.harm for text in kind.texts(root, "dev")]
+    texts += [post.text for corpus in QUOTAS for post in posts(root, corpus, "dev")[:400] if post.harmful]
+    return list(dict.fromkeys(normalise(capped(text)) for text in texts))
+
+
+def add_exits(recipe: Recipe, folder: Path) -> None:
+    """Replaces those that the starters in the folder have. Their policy must be final, since it sets the limits."""
+    loader = BundleLoader(recipe.encoder.device, runtime="int8")
+    bundles = {kind: loader.open(folder / kind, early_exit=False) for kind in ("spam", "labels")}
+    taught, tried = lessons(bundles, training_pieces(recipe.root)), lessons(bundles, dev_texts(recipe.root))
+    for kind, bundle in bundles.items():
+        door, model, manifest = fitted(taught[kind]), bundle.model, bundle.manifest
+        door.limits = limits_for(bundle, guessed(door, tried[kind]), tried[kind].logits)
+        log.info("%s: %.0f%% of the pieces leave early", kind, 100 * _share_leaving(door, taught[kind]))
+        featurizer, rows = Featurizer(bundle.encoder), recipe.examples(kind)
+        model.anchors = anchors_for(model, featurizer, rows)
+        model.exit = door.to(model.device)
+        door.anchors = anchors_for(model, featurizer, rows)
+        shutil.rmtree(folder / kind)
+        write_bundle(folder / kind, model, bundle.encoder, manifest.training, manifest.scores, manifest.policy)
+    keep_one_tuning(folder)
+
+
+def _share_leaving(door: Exit, lesson: Lesson) -> float:
+    return 1 - len(door.in_doubt(guessed(door, lesson))) / len(lesson.logits)
