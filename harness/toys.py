@@ -52,7 +52,7 @@ def write_examples(path: Path, kind: str, count: int = 300, seed: int = 0) -> Pa
     return path
 
 
-def write_encoder(folder: Path, family: str = "bert", seed: int = 0) -> Path:
+def write_encoder(folder: Path, family: str = "bert", seed: int = 0, layers: int = 2) -> Path:
     from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
     from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast
 
@@ -70,7 +70,7 @@ def write_encoder(folder: Path, family: str = "bert", seed: int = 0) -> Path:
         family,
         vocab_size=len(tokens),
         hidden_size=48,
-        num_hidden_layers=2,
+        num_hidden_layers=layers,
         num_attention_heads=2,
         pad_token_id=1,
         **inner,

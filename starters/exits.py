@@ -16,6 +16,7 @@ from starters.heads import Recipe, keep_one_tuning
 from starters.held_out import SEEN_SOURCES, UNSEEN_SOURCES
 from starters.mixture import QUOTAS
 from starters.sources import posts
+from textsift.data.examples import Example
 from textsift.models.bundle import Bundle, BundleLoader, write_bundle
 from textsift.models.encoder.encoder import Packed
 from textsift.models.engine import Engine
@@ -111,7 +112,7 @@ def guessed(door: Exit, lesson: Lesson) -> Tensor:
 def limits_for(bundle: Bundle, guesses: Tensor, logits: Tensor) -> Tensor:
     """The highest at which few enough flags are lost. The grave labels keep a margin of their own."""
     labels, reviewed = _labels(bundle), {entry.label: entry.review for entry in bundle.manifest.policy or []}
-    cuts = torch.tensor([reviewed.get(label) or bundle.model.thresholds[label] for label in labels]).logit()
+    cuts = torch.tensor([reviewed.get(label) or bundle.model.thresholds.get(label, 0.5) for label in labels]).logit()
     grave, flags = torch.tensor(list(map(is_grave, labels))), logits >= cuts
     limits = cuts - _LEAST_MARGIN
     for columns, share in ((torch.ones_like(grave), _LOSS), (grave, _GRAVE_LOSS)):
@@ -127,21 +128,26 @@ def dev_texts(root: Path) -> list[str]:
     return list(dict.fromkeys(normalise(capped(text)) for text in texts))
 
 
+def store(bundle: Bundle, door: Exit, rows: Sequence[Example], folder: Path) -> None:
+    """Writes the bundle anew, with the exit. The anchors are chosen from its training `rows`."""
+    model, manifest, featurizer = bundle.model, bundle.manifest, Featurizer(bundle.encoder)
+    model.anchors = anchors_for(model, featurizer, rows)
+    model.exit = door.to(model.device)
+    door.anchors = anchors_for(model, featurizer, rows)
+    shutil.rmtree(folder)
+    write_bundle(folder, model, bundle.encoder, manifest.training, manifest.scores, manifest.policy)
+
+
 def add_exits(recipe: Recipe, folder: Path) -> None:
     """Replaces those that the starters in the folder have. Their policy must be final, since it sets the limits."""
     loader = BundleLoader(recipe.encoder.device, runtime="int8")
     bundles = {kind: loader.open(folder / kind, early_exit=False) for kind in ("spam", "labels")}
     taught, tried = lessons(bundles, training_pieces(recipe.root)), lessons(bundles, dev_texts(recipe.root))
     for kind, bundle in bundles.items():
-        door, model, manifest = fitted(taught[kind]), bundle.model, bundle.manifest
+        door = fitted(taught[kind])
         door.limits = limits_for(bundle, guessed(door, tried[kind]), tried[kind].logits)
         log.info("%s: %.0f%% of the pieces leave early", kind, 100 * _share_leaving(door, taught[kind]))
-        featurizer, rows = Featurizer(bundle.encoder), recipe.examples(kind)
-        model.anchors = anchors_for(model, featurizer, rows)
-        model.exit = door.to(model.device)
-        door.anchors = anchors_for(model, featurizer, rows)
-        shutil.rmtree(folder / kind)
-        write_bundle(folder / kind, model, bundle.encoder, manifest.training, manifest.scores, manifest.policy)
+        store(bundle, door, recipe.examples(kind), folder / kind)
     keep_one_tuning(folder)
 
 

@@ -3,12 +3,14 @@ import json
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from benchmarks.speed.agreement import agreement
+from benchmarks.speed.exits import exits
 from benchmarks.speed.race import Race
 from benchmarks.speed.report import report
-from benchmarks.speed.turns import Figures, Turns, distinct_posts
+from benchmarks.speed.turns import Figures, Turns, distinct_posts, half_harmful
 from harness.brokers import ApacheKafka
 from textsift.cores import cores
 from textsift.models.device import choose_device
@@ -23,6 +25,7 @@ TURNS: dict[str, Callable[[Turns], Figures]] = {
     "costs": Turns.costs,
     "growth": Turns.growth,
 }
+PARTS = (*TURNS, "agreement", "exits")
 
 parser = argparse.ArgumentParser(description="Measure speed from Kafka to Kafka, into docs/speed.md.")
 parser.add_argument("corpora", type=Path)
@@ -30,10 +33,10 @@ parser.add_argument("--device", default="auto")
 parser.add_argument("--posts", type=int, default=3000, help="in the backlog that each contender works off")
 parser.add_argument("--rounds", type=int, default=3, help="turns for each contender; its median counts")
 parser.add_argument("--workers", type=int, default=cores())
-parser.add_argument("--rate", type=float, help="posts a second, for latency (default: a fifth of each one's capacity)")
+parser.add_argument("--rate", type=float, help="posts a second, for latency (default: half of each one's capacity)")
 parser.add_argument("--cache", type=Path, help="keeps the float32 encoder's output here, for the next run")
-parser.add_argument("--release", type=Path, help="a checkout of the first release, to run in the same turns")
-parser.add_argument("--only", nargs="+", choices=[*TURNS, "agreement"], default=[*TURNS, "agreement"])
+parser.add_argument("--release", type=Path, help="a checkout of the last release, to run in the same turns")
+parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
 parser.add_argument("--log", type=Path, help="adds each turn to this file, whose earlier turns count too")
 arguments: argparse.Namespace = parser.parse_args()
 device = choose_device(arguments.device)
@@ -47,7 +50,9 @@ def run(names: list[str], log: Path, folder: Path) -> None:
     try:
         Race(kafka, folder, 2 * arguments.workers).warm_up_broker()
         backlog, others = posts[: arguments.posts], posts[arguments.posts :]
-        turns = Turns(lambda: Race(kafka, folder, 2 * arguments.workers), device, backlog, others, arguments.rate)
+        harmful = half_harmful(arguments.corpora, arguments.posts, posts)
+        new_race = partial(Race, kafka, folder, 2 * arguments.workers)
+        turns = Turns(new_race, device, backlog, others, harmful, arguments.rate)
         for name in names:  # in turns, so that a machine whose speed drifts favours none
             print(line := json.dumps([name, TURNS[name](turns)]), flush=True)
             with log.open("a") as file:
@@ -68,3 +73,5 @@ with tempfile.TemporaryDirectory() as work:
     report(logged, device.type, arguments.workers)
 if "agreement" in arguments.only:
     agreement(arguments.corpora, device, arguments.cache, f"{device.type} agreement")
+if "exits" in arguments.only:
+    exits(arguments.corpora, device, distinct_posts(arguments.corpora, arguments.posts)[: arguments.posts])

@@ -1,4 +1,4 @@
-"""What a team would write instead. Both run our three models, on an encoder of the same depth.
+"""What a team would write instead. Both run our three models, with the whole encoder for every post.
 
 python -m benchmarks.speed.baselines plain|peer BOOTSTRAP GROUP INPUT OUTPUT DEVICE
 """
@@ -19,7 +19,7 @@ from textsift.decision.thresholds import thresholds_for
 from textsift.models.bundle import BundleLoader
 from textsift.models.device import choose_device
 from textsift.models.encoder.encoder import Encoder, Packed
-from textsift.models.encoder.network import Bert, padding
+from textsift.models.encoder.network import Bert, Part, padding
 from textsift.models.encoder.pretrained import BERT_NAMES, DEFAULT_LAYERS, DEFAULT_NAME
 from textsift.models.engine import Engine, Request
 
@@ -36,35 +36,41 @@ def tuned_layers(network: Bert) -> dict[str, torch.Tensor]:
     return weights
 
 
-def through_transformers(encoder: Encoder, dtype: torch.dtype, size: int, sort: bool) -> Callable[[Packed], Packed]:
+def through_transformers(
+    encoder: Encoder, dtype: torch.dtype, size: int, sort: bool
+) -> Callable[[Part, Packed], Packed]:
     device = encoder.device
     model = AutoModel.from_pretrained(DEFAULT_NAME, num_hidden_layers=DEFAULT_LAYERS, dtype=dtype).to(device).eval()
     model.encoder.layer.load_state_dict(tuned_layers(encoder.network))
 
     @torch.no_grad()
-    def encode(tokens: Packed) -> Packed:
+    def run(part: Part, tokens: Packed) -> Packed:
         order = tokens.lengths.argsort() if sort else torch.arange(len(tokens.lengths))
         states = []
         for some in map(tokens.take, order.split(size)):
-            index, mask = padding(some.lengths)
-            states.append(model(some.values[index].to(device), mask.to(device)).last_hidden_state[mask.to(device)])
+            index, mask = (each.to(device) for each in padding(some.lengths))
+            x = some.values.to(device)[index]
+            x = model.embeddings(x) if part is Part.EARLY else x
+            for layer in model.encoder.layer[slice(*part.value)]:
+                x = layer(x, mask[:, None, None])
+            states.append(x[mask])
         return Packed(torch.cat(states), tokens.lengths[order]).take(order.argsort())
 
-    return encode
+    return run
 
 
 def judge_for(which: str, device: torch.device) -> Judge:
     """On a CPU the peer gets our own fused float32 graph for ONNX Runtime, which is no slower than an exported one."""
     on_onnx = which == "peer" and device.type == "cpu"
     loader = BundleLoader(device, runtime="onnx" if on_onnx else "torch")
-    bundles = {name: loader.open(source) for name, source in STARTERS.items()}
+    bundles = {name: loader.open(source, early_exit=False) for name, source in STARTERS.items()}
     engine = Engine(bundles)
     policy = Policy(thresholds_for(None, {name: bundle.manifest for name, bundle in bundles.items()}))
     if not on_onnx:
         settings = (torch.float32, 32, False) if which == "plain" else (torch.float16, 256, True)
         encoder = bundles["spam"].encoder
         assert encoder
-        vars(encoder)["encode_tokens"] = through_transformers(encoder, *settings)
+        vars(encoder)["run"] = through_transformers(encoder, *settings)
     engine.warm_up()
 
     def judge(values: Sequence[bytes]) -> list[bytes]:

@@ -10,7 +10,7 @@ from harness.workers import Served
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.labels.model import LabelsModel
 
-PARTS = {"encoder": (Encoder, "encode_tokens"), "label search": (LabelsModel, "_search")}
+PARTS = {"encoder": (Encoder, "run"), "label search": (LabelsModel, "_search")}
 STAGES = ("messages", "normalise", "tokenize", "encode", "spam", "labels", "topic", "results", "publish")
 
 

@@ -29,13 +29,13 @@ def _race(turns: Mapping[str, list[Figures]], medians: Mapping[str, Figures], de
     names = {
         "plain": "plain loop",
         "peer": "tuned peer",
-        "release": "the first release",
+        "release": "release f060cf3",
         "one": "textsift",
         "several": f"textsift --workers {workers}",
-        "ceiling": f"ceiling: the encoder alone, {medians['ceiling']['tokens']:.0f} tokens a post",
+        "ceiling": f"the whole encoder alone, {medians['ceiling']['tokens']:.0f} tokens a post",
     }
     present = [name for name in names if name in turns]
-    rivals = [name for name in ("peer", "release", "ceiling") if name in turns]
+    rivals = [name for name in ("peer", "release") if name in turns]
 
     def spread(name: str, key: str) -> str:
         values = [turn[key] for turn in turns[name] if key in turn]
@@ -46,11 +46,12 @@ def _race(turns: Mapping[str, list[Figures]], medians: Mapping[str, Figures], de
             names[name],
             spread(name, "speed"),
             *(f"{medians[name]['speed'] / medians[rival]['speed']:.2f}" for rival in rivals),
+            spread(name, "harmful"),
             spread(name, "cached"),
         )
         for name in present
     ]
-    headings = ["", "new posts a second", *(f"× {rival}" for rival in rivals), "repeated posts a second"]
+    headings = ["", "new posts a second", *(f"× {rival}" for rival in rivals), "half harmful", "repeated"]
     publish("speed.md", f"{device} race", headings, rows)
     keys = ("rate", "p50", "p99", "memory")
     rows = [(names[name], *(round(medians[name][key]) for key in keys)) for name in present if name != "ceiling"]

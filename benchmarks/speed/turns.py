@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,16 @@ import torch
 from benchmarks.corpora import read
 from benchmarks.speed import metering
 from benchmarks.speed.race import Race
+from starters.judgements import source_sees_harm
 from textsift.config.settings import WorkerSettings
 from textsift.models.bundle import BundleLoader
+from textsift.models.encoder.network import Part
 from textsift.models.text.normalise import normalise
 
 Figures = dict[str, float]
 
 CORPORA = ("goemotions-en", "gab-en", "sms-en", "tweets-en", "cold-zh", "sms-zh", "toutiao-zh")
+_JUDGED = ("gab-en", "sms-en", "cold-zh", "sms-zh")  # for harm
 _REPEATS = 5  # of the backlog, for the cache
 _LATENCY_SECONDS = 5
 _SETTLING_POSTS = 300  # real ones, before the timing: a worker fills its tables of characters as it meets them
@@ -33,6 +36,19 @@ def distinct_posts(root: Path, most: int) -> list[str]:
     return distinct
 
 
+def half_harmful(root: Path, count: int, taken: Sequence[str]) -> list[str]:
+    """From the same corpora, by their own labels, and with none of the posts that are `taken`."""
+    seen = set(map(normalise, taken))
+    pools: dict[bool, dict[str, str]] = {True: {}, False: {}}
+    for corpus in CORPORA:
+        for row in read(root, corpus, "train", 4 * count):
+            if len(row["text"].encode()) <= 480 and (key := normalise(row["text"])) not in seen:
+                pools[corpus in _JUDGED and source_sees_harm(row) is True][key] = row["text"]
+    draw = random.Random(0)
+    posts = [text for pool in pools.values() for text in draw.sample(list(pool.values()), count // 2)]
+    return draw.sample(posts, len(posts))
+
+
 @dataclass(frozen=True)
 class Turns:
     """Every turn starts its contender afresh, on new topics, and gives it the same backlog."""
@@ -41,6 +57,7 @@ class Turns:
     device: torch.device
     backlog: list[str]
     others: list[str]
+    harmful: list[str]  # another backlog, of which half is
     rate: float | None  # of the posts whose latency is measured
 
     def of(self, contender: str | Path, workers: int = 1) -> Figures:
@@ -49,20 +66,22 @@ class Turns:
         with race.running(contender, str(self.device), workers):
             race.time(self.others[-_SETTLING_POSTS:])
             figures = {"speed": len(backlog) / race.time(backlog)[0], "ready": race.ready_seconds}
+            if contender != "plain":
+                figures["harmful"] = len(self.harmful) / race.time(self.harmful)[0]
             if contender not in ("plain", "peer") and workers == 1:
                 figures["cached"] = _REPEATS * len(backlog) / race.time(backlog * _REPEATS)[0]
-            rate = self.rate or figures["speed"] / 5
+            rate = self.rate or figures["speed"] / 2
             p50, p99 = np.percentile(race.time(self.others[: int(_LATENCY_SECONDS * rate)], rate)[1], [50, 99]) * 1000
             return figures | {"rate": rate, "p50": p50, "p99": p99, "memory": race.peak_megabytes()}
 
     def ceiling(self) -> Figures:
-        """Our encoder's posts a second, on tokens that were prepared in advance."""
+        """Our whole encoder's posts a second, on tokens that were prepared in advance."""
         encoder = BundleLoader(self.device, runtime=WorkerSettings().runtime).open("starter:spam").encoder
         assert encoder
         tokens = encoder.tokenize([normalise(text) for text in self.backlog])
         encoder.encode(self.others[-_SETTLING_POSTS:])
         started = time.perf_counter()
-        encoder.encode_tokens(tokens).values[-1].cpu()
+        encoder.run(Part.LATE, encoder.run(Part.EARLY, tokens)).values[-1].cpu()
         speed = len(self.backlog) / (time.perf_counter() - started)
         return {"speed": speed, "tokens": float(tokens.lengths.float().mean())}
 
