@@ -99,7 +99,7 @@ def fitted(lesson: Lesson) -> Exit:
         F.binary_cross_entropy_with_logits(guesses - _FOCUS, (lesson.logits[rows] - _FOCUS).sigmoid()).backward()
         optimiser.step()
         schedule.step()
-    return door.eval().requires_grad_(False)
+    return door.eval().requires_grad_(False).half().float()  # as it is stored
 
 
 def guessed(door: Exit, lesson: Lesson) -> Tensor:

@@ -15,7 +15,7 @@ from textsift.models.text.pieces import WHOLE_BYTES
 from textsift.train.training import Trained, TrainingConfig, train_on
 
 OPTIONS: dict[str, dict[str, object]] = {
-    "spam": {"epochs": 3},
+    "spam": {"epochs": 3, "ngrams": 280_000},
     "labels": {"epochs": 2, "passage": 1, "width": 128, "heads": 4},
     "topic": {"early": True},
 }

@@ -1,6 +1,7 @@
 """Remembers results by normalised text, since spam comes in waves."""
 
 import hashlib
+import threading
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from itertools import compress
@@ -26,19 +27,21 @@ class _Recent(OrderedDict[K, V]):
 
     def __init__(self, capacity: int) -> None:
         super().__init__()
-        self._capacity = capacity
+        self._capacity, self._lock = capacity, threading.Lock()
 
     def get_all(self, keys: Sequence[K]) -> list[V | None]:
-        found = list(map(self.get, keys))
-        for key in compress(keys, found):
-            self.move_to_end(key)
+        with self._lock:
+            found = list(map(self.get, keys))
+            for key in compress(keys, found):
+                self.move_to_end(key)
         return found
 
     def put_all(self, entries: Iterable[tuple[K, V]]) -> None:
-        for key, value in entries:
-            self[key] = value
-        for _ in range(len(self) - self._capacity):
-            self.popitem(last=False)
+        with self._lock:
+            for key, value in entries:
+                self[key] = value
+            for _ in range(len(self) - self._capacity):
+                self.popitem(last=False)
 
 
 class ResultCache:

@@ -1,5 +1,6 @@
 """Texts in, results out: each text is normalised once, and each piece of it is encoded once for all models."""
 
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -77,7 +78,7 @@ _Work = dict[str, tuple[list[_Item], Batch]]  # for each model, some items, and 
 
 
 class Engine:
-    """Runs a set of bundles. It is for one thread at a time, and decides no action.
+    """Runs a set of bundles. Threads may share it on a CPU. It decides no action.
 
     engine = Engine({"spam": loader.open("starter:spam")})
     (classification,) = engine.classify([Request("WIN a free prize", ["spam"])])
@@ -87,11 +88,17 @@ class Engine:
     def __init__(self, bundles: Mapping[str, Bundle], cache: ResultCache | None = None) -> None:
         self.bundles = dict(bundles)
         self.cache = cache
-        self._usage = Usage()
+        self._of_thread = threading.local()
+
+    @property
+    def _usage(self) -> Usage:
+        if not hasattr(self._of_thread, "usage"):
+            self._of_thread.usage = Usage()
+        return self._of_thread.usage
 
     def take_usage(self) -> Usage:
-        """Since the last call."""
-        usage, self._usage = self._usage, Usage()
+        """The calling thread's, since its last call."""
+        usage, self._of_thread.usage = self._usage, Usage()
         return usage
 
     @contextmanager

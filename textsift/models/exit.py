@@ -48,7 +48,8 @@ class Exit(nn.Module):
 
     def stored(self) -> dict[str, Tensor]:
         own = {_ANCHORS + name: getattr(self.anchors, name) for name in _OWN_FIELDS} if self.anchors else {}
-        tensors = self.state_dict() | {name: torch.tensor(array) for name, array in own.items()}
+        weights = {name: tensor.half() for name, tensor in self.state_dict().items()}
+        tensors = weights | {name: torch.tensor(array) for name, array in own.items()}
         return {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
 
     @classmethod

@@ -17,7 +17,7 @@ from textsift.models.engine import Engine, Request, Usage
 from textsift.models.results import Classification
 from textsift.serving.isolation import isolating
 from textsift.serving.shares import FairShares
-from textsift.serving.threads import threads_for
+from textsift.serving.threads import spread
 
 _OVERHEAD = 20  # what a text counts for besides its characters
 _GATHER_SHARE = 0.25  # of a batch's time, the most that is spent waiting for its callers to come back
@@ -172,10 +172,14 @@ class InferenceQueue:
     def _run(self, lane: str, jobs: Sequence[_Job]) -> Exception | None:
         """Runs the next slice of each job. Returns the error, if the device failed."""
         engine, (slices, sizes) = jobs[0].engine, zip(*(job.slices.popleft() for job in jobs), strict=True)
-        try:
-            with threads_for(engine, sum(sizes)):
-                answers = iter(isolating(engine, jobs[0].work, [item for items in slices for item in items]))
+
+        def work(items: Sequence[Any]) -> Sequence[Any]:
+            found = isolating(engine, jobs[0].work, items)
             self._report(lane, engine.take_usage())
+            return found
+
+        try:
+            answers = iter(spread(engine, work, [item for items in slices for item in items], sum(sizes)))
         except Exception as error:
             return error
         for job, items in zip(jobs, slices, strict=True):

@@ -35,6 +35,7 @@ _LENGTH_PENALTY = 3.0
 _USUAL_CHUNKS = 12
 _SENTENCE_BYTES = 128
 _SUSPICIOUS = -3.0  # the spam logit, in any view of a text, from which its sentences are read again
+_SETTLED = 0.995  # the score of a whole text from which its sentences can change nothing that matters
 # Honest texts hold links and phone numbers too, so a part must have this many bytes of words besides.
 _FEWEST_WORD_BYTES = 18
 _NOT_WORDS = re.compile(r"http|[\W\d]+")
@@ -194,7 +195,8 @@ class SpamModel(NgramModel):
         if not self.options.reread or not len(bare) or batch.encode is None:
             return logits
         margins = (logits[:, 1] - logits[:, 0]).cpu()
-        suspects = views.owners[margins >= _SUSPICIOUS]
+        open_texts = self.calibrated(logits[: len(batch)])[:, 1].cpu() < _SETTLED
+        suspects = views.owners[(margins >= _SUSPICIOUS) & open_texts[views.owners]]
         taken: Counter[int] = Counter()
         rows = []
         bare = bare[torch.isin(views.owners[bare], suspects)]
