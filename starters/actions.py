@@ -14,6 +14,7 @@ from starters.thresholds import BUDGETS
 PAGE = "starters/README.md"
 
 _DISGUISED, _BURIED = 50, 60
+_WORTH_A_ROW = 0.95
 _LINK = " https://news.example/2026/a-story"
 _LANGUAGES = {"en": "English", "zh": "Chinese"}
 _PROBED = [
@@ -73,10 +74,13 @@ def _caught(root: Path, served: Served, most: int) -> dict[str, list[str]]:
 
 def _disguises(root: Path, served: Served) -> None:
     caught = _caught(root, served, _DISGUISED)
-    rows = [
-        (name, *(f"{served.flagged(list(map(disguise, texts))).mean():.0%}" for texts in caught.values()))
-        for name, disguise in DISGUISES.items()
-    ]
+    rows = []
+    for name, disguise in DISGUISES.items():
+        if (
+            min(shares := [served.flagged(list(map(disguise, texts))).mean() for texts in caught.values()])
+            < _WORTH_A_ROW
+        ):
+            rows.append((name, *(f"{share:.0%}" for share in shares)))
     publish(PAGE, "disguises", ["disguise", *caught], rows)
 
 

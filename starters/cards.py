@@ -34,8 +34,9 @@ _LANGUAGES = {
     "Spanish": "offendes-es",
     "French": "mlma-fr",
     "German": "violence-de",
+    "German, written": "written-de",
     "Portuguese": "told-pt",
-    "Russian": "written-ru",
+    "Russian, written": "written-ru",
 }
 _MOST = 2000  # rows of one test file
 # The baselines that come with the corpora: LinearSVC on the TF-IDF of character n-grams.
@@ -150,11 +151,10 @@ def labels_card(root: Path, served: Served) -> None:
     headings = ["suite", "AUC of `hate`", "accuracy", "on hateful cases", "on the others", "hateful flagged", "others"]
     publish(page, "hatecheck", headings, _hatecheck(root, served))
     rows = []
-    for corpus, labels in ({"written-en": LABELS, "written-zh": LABELS} | _JUDGED).items():
-        table = _measured(served, "labels", posts(root, corpus, "test")[: None if "written" in corpus else _MOST])[
-            "labels"
-        ]
-        rows += [(corpus, label, *table[label].values()) for label in labels]
+    tests = {"written": [post for code in ("en", "zh") for post in posts(root, f"written-{code}", "test")]}
+    for name, some in (tests | {corpus: posts(root, corpus, "test")[:_MOST] for corpus in _JUDGED}).items():
+        table = _measured(served, "labels", some)["labels"]
+        rows += [(name, label, *table[label].values()) for label in _JUDGED.get(name, LABELS)]
     publish(page, "scores", ["test file", "label", "precision", "recall", "F1", "rows with it"], rows)
     _false_alarms(root, served)
 

@@ -55,4 +55,4 @@ def exits(root: Path, device: torch.device, backlog: Sequence[str]) -> None:
         (kept, _, leaves), (flagged, grave, _) = _judged(served, texts), _judged(whole, texts)
         shares = (f"{kept[flags].sum():,} of {flags.sum():,}" for flags in (flagged, grave))
         rows.append((name, len(texts), f"{leaves.mean():.0%}", *shares))
-    publish("speed.md", "exits", ["", "posts", "leave early", "flags kept", "of `self_harm` and `violence`"], rows)
+    publish("speed.md", "exits", ["posts", "rows", "leave early", "flags kept", "of `self_harm` and `violence`"], rows)
