@@ -76,10 +76,8 @@ def _disguises(root: Path, served: Served) -> None:
     caught = _caught(root, served, _DISGUISED)
     rows = []
     for name, disguise in DISGUISES.items():
-        if (
-            min(shares := [served.flagged(list(map(disguise, texts))).mean() for texts in caught.values()])
-            < _WORTH_A_ROW
-        ):
+        shares = [served.flagged(list(map(disguise, texts))).mean() for texts in caught.values()]
+        if min(shares) < _WORTH_A_ROW:
             rows.append((name, *(f"{share:.0%}" for share in shares)))
     publish(PAGE, "disguises", ["disguise", *caught], rows)
 

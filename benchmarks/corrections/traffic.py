@@ -8,8 +8,17 @@ from pathlib import Path
 
 from benchmarks.corpora import read
 from benchmarks.corrections import truth
+from starters.sources import posts
 
 _STREAM_ROWS, _TEST_ROWS = 1500, 1000
+# Sources that the starters held out, with a model's labels under our standard.
+_MODEL_LABELLED = {
+    "olid-en": "offensive",
+    "offendes-es": "offensive",
+    "weibo-roles-zh": "offensive",
+    "discord-scam-en": "spam",
+    "illicit-telegram-zh": "spam",
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,9 @@ class Traffic:
 
 def judged(root: Path, corpus: str, split: str, label: str) -> list[Judged]:
     """The rows that were judged for a label, in a fixed random order."""
+    if corpus in _MODEL_LABELLED:
+        some = posts(root, corpus, "test" if split == "test" else "dev")
+        return [Judged(post.text, label in post.harms) for post in some if post.labelled]
     if corpus.startswith("hatecheck"):  # it has one file, which is halved
         rows = [r for r in read(root, corpus, "test") if zlib.crc32(r["text"].encode()) % 2 == (split == "test")]
     else:
@@ -58,4 +70,5 @@ NEW_TO_THE_STARTERS: Sequence[Traffic] = [
     Traffic("hatecheck-en", "hate"),
     Traffic("hatecheck-zh", "hate"),
     Traffic("camouflage-zh", "offensive"),
+    *(Traffic(corpus, label) for corpus, label in _MODEL_LABELLED.items()),
 ]
