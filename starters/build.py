@@ -23,9 +23,9 @@ from textsift.models.manifest import STARTERS, TUNING
 
 KINDS: tuple[str, ...] = ("spam", "labels", "topic")
 
-_EPOCHS = 2
-_SHARES = Shares(harmful=1.1, harmless=0.65, written=0.8, quotas=0.45)  # in each of the student's epochs
-_SCHEDULE = Schedule(rate=2.5e-4, layer_decay=0.88)
+_EPOCHS = 1
+_SHARES = Shares(harmful=0.9, harmless=0.5, written=1.0, quotas=0.3)  # in each of the student's epochs
+_SCHEDULE = Schedule(rate=1.5e-4, layer_decay=0.88)
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,9 @@ Taught = Mapping[str, Mapping[str, float]]  # the teacher's probabilities, by th
 
 # How many posts without a model's label one epoch draws: of those that the corpus calls harmful, and of the rest.
 QUOTAS = {
-    "written-en": (0, 0), "written-zh": (0, 0), "written-de": (0, 0), "written-ru": (0, 0),
-    "jigsaw-en": (2500, 3500), "civil-en": (0, 3500), "dynahate-en": (6000, 6000), "mhs-en": (2000, 2000),
-    "hatexplain-en": (1000, 1000), "davidson-en": (0, 1200), "edos-en": (0, 1800), "hatemoji-en": (1400, 1400),
+    "written-en": (0, 0), "written-zh": (0, 0), "written-de": (0, 0), "written-ru": (0, 0), "written-es": (0, 0),
+    "jigsaw-en": (2500, 3500), "civil-en": (0, 3500), "dynahate-en": (32_000, 32_000), "mhs-en": (2000, 2000),
+    "hatexplain-en": (1000, 1000), "davidson-en": (0, 1200), "edos-en": (0, 1800), "hatemoji-en": (3000, 3000),
     "convabuse-en": (0, 400), "rtp-en": (0, 500), "cad-en": (0, 2500), "gab-en": (0, 2000), "openai-en": (500, 600),
     "diasafety-en": (0, 900), "conda-en": (0, 600), "threatgram-en": (0, 0), "cssrs-en": (0, 0),
     "drug-tweets-en": (0, 0), "agora-en": (700, 0), "presidio-en": (0, 500),
@@ -36,8 +36,9 @@ QUOTAS = {
     "esports-danmaku-zh": (0, 0), "bilibili-comments-zh": (0, 800), "xiaohongshu-comments-zh": (0, 1800),
     "hupu-zh": (0, 0), "v2ex-zh": (0, 800), "news-long-zh": (0, 1200), "thucnews-long-zh": (0, 1500),
     "events-zh": (0, 900),
-    "tweets-en": (0, 1500), "huffpost-en": (0, 5000), "thucnews-titles-zh": (0, 3000), "toutiao-zh": (0, 4500),
+    "tweets-en": (0, 3000), "huffpost-en": (0, 9000), "thucnews-titles-zh": (0, 6000), "toutiao-zh": (0, 8000),
 }  # fmt: skip
+_REPEATS = {"written-de": 2.0, "written-ru": 2.0, "written-es": 2.0}  # these are nearly all that their languages have
 _UNLABELLED_WEIGHT = 0.7  # their labels are noisier
 # The others have short posts enough, and a long one costs as much as ten.
 _MOSTLY_SHORT, _LONG_SHARE = ("jigsaw-en", "civil-en", "cad-en", "mhs-en", "gab-en", "dynahate-en"), 8
@@ -95,9 +96,10 @@ def drawn(root: Path, epoch: int, shares: Shares, taught: Taught) -> list[Post]:
         labelled, rest = _labelled(root, corpus), _unlabelled(root, corpus)
         for harmful, share, quota in zip((True, False), (shares.harmful, shares.harmless), quotas, strict=True):
             pool = [post for post in labelled if post.harmful == harmful]
-            found += _draw(pool, len(pool) * (shares.written if corpus.startswith("written") else share), epoch)
+            times = shares.written * _REPEATS.get(corpus, 1) if corpus.startswith("written") else share
+            found += _draw(pool, len(pool) * times, epoch)
             pool = [post for post in rest if post.harmful == harmful]
-            some = _draw(pool, min(quota, len(pool)) * shares.quotas, epoch)
+            some = _draw(pool, min(quota * shares.quotas, len(pool)), epoch)
             found += [replace(post, weight=_UNLABELLED_WEIGHT) for post in some]
     return [post.taught_by(taught[post.key]) if post.key in taught else post for post in found]
 

@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 
 _MICRO_BATCHES = 4  # in a step; each is of one length, so a step needs several
 _USUAL_POSTS = 100  # in a step
-_HEAD_RATE = 1e-3
+_HEAD_RATE = 2e-3
+_HEAD_START = 30  # steps in which only the heads learn, since their first guesses would mislead the layers
 _TOPIC_WEIGHT, _ANCHOR_WEIGHT = 0.7, 2.0
 # The student learns to answer after this many layers too, so that easy posts can leave it early.
 _EARLY_LAYERS, _EARLY_WEIGHT = 2, 0.25
@@ -162,8 +163,9 @@ class Tuner:
         losses = []
         with _threads() as pool:
             for number, step in enumerate(steps[done:], done + 1):
-                for group, (_, rate) in zip(optimiser.param_groups, groups, strict=True):
-                    group["lr"] = rate * min(number / min(100, len(steps) / 12), 1 - (number - 1) / len(steps))
+                rise, fall = max(number - _HEAD_START, 0) / min(100, len(steps) / 12), 1 - (number - 1) / len(steps)
+                for group, (part, rate) in zip(optimiser.param_groups, groups, strict=True):
+                    group["lr"] = rate * (fall if part is self._heads else min(rise, fall))
                 self._round_weights()
                 values, parts = zip(*pool.map(gradients, step), strict=True)
                 for parameter, first, *others in zip(parameters, *parts, strict=True):
