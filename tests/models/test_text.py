@@ -284,3 +284,15 @@ def test_so_are_the_terms(texts):
     vocabulary = ["ab", "足球", "球", "票发", "发", "bb", "足足"]
     expected = [[terms_of(text, "grams").count(term) for term in vocabulary] for text in texts]
     assert TermCounter(vocabulary, "grams").count(texts).toarray().tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("@youareaworthlessuglymoron", "@ you are a worthless ugly moron"),
+        ("you'reaworthlessuglymoron", "you're a worthless ugly moron"),
+        ("thanks @thegardencentreteam", "thanks @user"),
+    ],
+)
+def test_words_run_together_do_not_vanish_into_a_mention_or_an_ending(text, expected):
+    assert normalise(text) == expected

@@ -48,6 +48,8 @@ _BARE_LINK = regex.compile(
     r"(?:[/?][!#-;=?-~]*[a-z0-9/#=_-])?"
 )
 _MENTION = regex.compile(r"(?<![a-z0-9_])@[a-z0-9_]{2,}")
+# More letters than a handle or an ending has are words that were run together, and must not vanish with the mention.
+_RUN_ON = re.compile(r"(?:@|['’](?:[stmd]|re|ve|ll))(?=[a-z]{16})(?:(?<!@)|(?=[a-z]{21}))")
 # Three or more lone letters with one and the same separator between them. Spaces need four, as in "u r a star".
 _SPELT_OUT = regex.compile(
     r"(?<![a-z0-9])"
@@ -178,6 +180,8 @@ def _apply(text: Text, version: int) -> None:
         if screens.LEET.search(text.text):
             spelling.read_leet(text)
         text.sub(_DIGIT, "0")
+    if version > 2:
+        text.sub(_RUN_ON, lambda match: match[0] + " ")
     if "@" in text.text:
         text.sub(_MENTION, "@user")
     if version > 1:
