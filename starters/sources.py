@@ -3,7 +3,6 @@
 import json
 import math
 import random
-import re
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from typing import Literal
 from benchmarks.corpora import Row, key_of, read
 from starters.judgements import HARMS, judge, judge_labelled, source_sees_harm, topic_of
 from starters.model_labels import UNSURE, model_labels
+from textsift.models.text.screens import HAN
 
 WRITTEN = Path(__file__).parent / "written"
 
@@ -33,7 +33,6 @@ TOPIC_CORPORA = ("tweets-en", "huffpost-en", "thucnews-titles-zh", "toutiao-zh")
 
 _DEV_SHARE, _TEST_SHARE = 0.05, 0.1  # the second is for a corpus that has no test file
 _SURELY_NOT, _SURELY = 0.15, 0.7  # the teacher's probabilities that settle a harm
-_HAN = re.compile("[\u4e00-\u9fff]")
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class Post:
 
     @property
     def chinese(self) -> bool:
-        return bool(_HAN.search(self.text))
+        return bool(HAN.search(self.text))
 
     def taught_by(self, teacher: Mapping[str, float]) -> "Post":
         """The teacher settles what nobody judged. Against a corpus's own label, it has half of the say."""

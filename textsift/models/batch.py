@@ -1,6 +1,5 @@
 """What a model is given: normalised texts, their pieces, and the encoder's states for those pieces."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,14 +14,13 @@ from textsift.models.encoder.encoder import Encoder, Packed, ranges
 from textsift.models.encoder.states import Encode
 from textsift.models.text.ngrams import NgramCounter
 from textsift.models.text.normalise import Span
+from textsift.models.text.screens import HAN
 
 Floats = NDArray[np.float32]
 
-_CHINESE = re.compile("[\u4e00-\u9fff]")
-
 
 def has_chinese(texts: Sequence[str]) -> Tensor:
-    return torch.tensor([not text.isascii() and bool(_CHINESE.search(text)) for text in texts])
+    return torch.tensor([not text.isascii() and bool(HAN.search(text)) for text in texts])
 
 
 def pieces_of(texts: Sequence[str], spans: Sequence[Sequence[Span]]) -> list[str]:

@@ -4,7 +4,6 @@ Nobody says which platform a post is from, so a code could also be shown as it i
 own, such as a code's argument with several words, therefore stays.
 """
 
-import re
 
 import regex
 
@@ -46,7 +45,6 @@ _MARKED_WORD = regex.compile(
     rf"(?<![\p{{L}}\d@/&§^*_~|`])(?:\p{{L}}|{_DOUBTFUL.pattern}){{3,200}}+(?![\d@/]|\.\p{{L}})"
 )
 _MANY_COLOURS = 4  # in one text, which shows them to be colours
-_HAN = re.compile("[\u4e00-\u9fff]")
 
 
 def _argument(tag: "regex.Match[str]") -> str:
@@ -56,7 +54,7 @@ def _argument(tag: "regex.Match[str]") -> str:
 
 def _without_marks(word: "regex.Match[str]") -> str:
     """If that leaves a word. Between Chinese characters a later step takes out the single marks."""
-    if _HAN.search(word[0]):
+    if screens.HAN.search(word[0]):
         return _DOUBTFUL_COLOUR.sub("", word[0])
     bare = _DOUBTFUL.sub("", word[0])
     return bare if len(bare) > 2 and is_english(bare.lower()) else word[0]
