@@ -1,5 +1,9 @@
 """Early exits, on toy models whose encoder has late layers."""
 
+import json
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -21,22 +25,17 @@ from textsift.train.training import TrainingConfig, train
 KINDS = ("spam", "labels")
 EASY = "today we saw that again with some very nice"
 HARD = {"spam": "claim free prize cash winner", "labels": "pasta recipe garlic oven"}
+STORED = Path(__file__).parents[1] / "fixtures/bundles-exits"  # never rebuild it
 
 
-@pytest.fixture(scope="module")
-def folders(tmp_path_factory, loader):
-    root = tmp_path_factory.mktemp("exits")
-    encoder = str(toys.write_encoder(root / "encoder", layers=3))
-    for kind, more in {"spam": {}, "labels": {}, "topic": {"early": True}}.items():
-        config = TrainingConfig(kind, options=toys.SMALL[kind] | more, encoder=encoder)
-        train(config, toys.examples(kind), loader).save(root / kind, [])
-    bundles = {kind: loader.open(root / kind) for kind in KINDS}
-    texts = [normalise(row.text) for kind in KINDS for row in toys.examples(kind, 1500, seed=2)]
-    for kind, lesson in exits.lessons(bundles, texts).items():
-        door = exits.fitted(lesson)
-        door.limits = exits.limits_for(bundles[kind], exits.guessed(door, lesson), lesson.logits)
-        exits.store(bundles[kind], door, toys.examples(kind), root / kind)
-    return {kind: root / kind for kind in toys.SMALL}
+@pytest.fixture(autouse=True)
+def beside_the_encoder(monkeypatch):
+    monkeypatch.chdir(STORED)
+
+
+@pytest.fixture
+def folders():
+    return {kind: STORED / kind for kind in toys.SMALL}
 
 
 def engine_of(folders, loader, early_exit=True):
@@ -45,6 +44,24 @@ def engine_of(folders, loader, early_exit=True):
 
 def scores(engine, texts, models=toys.SMALL):
     return [found.scores for found in engine.classify([Request(text, models) for text in texts])]
+
+
+def test_stored_exits_give_the_scores_that_they_gave(folders, loader):
+    stored = json.loads((STORED / "scores.json").read_bytes())
+    for found, expected in zip(scores(engine_of(folders, loader), list(stored)), stored.values(), strict=True):
+        assert all(found[kind] == pytest.approx(expected[kind], abs=1e-3) for kind in folders)
+
+
+def test_a_new_exit_lets_harmless_texts_leave_and_keeps_the_flags(folders, loader, tmp_path):
+    bundle = loader.open(shutil.copytree(folders["spam"], tmp_path / "spam"), early_exit=False)
+    (lesson,) = exits.lessons({"spam": bundle}, [normalise(row.text) for row in toys.examples("spam", 2000)]).values()
+    door = exits.fitted(lesson)
+    door.limits = exits.limits_for(bundle, exits.guessed(door, lesson), lesson.logits)
+    exits.store(bundle, door, toys.examples("spam"), tmp_path / "spam")
+    rows, model = toys.examples("spam", 100, seed=1), loader.open(tmp_path / "spam").model
+    (batch,) = Engine({"spam": bundle}).batches({"spam": [normalise(row.text) for row in rows]}).values()
+    spam = {i for i, row in enumerate(rows) if row.labels == ("spam",)}
+    assert spam <= (kept := set(model.exit.in_doubt(model.exit_logits(batch)))) and len(kept - spam) < 10
 
 
 @pytest.mark.parametrize("runtime", ["torch", "onnx", "int8"])
