@@ -1,4 +1,6 @@
 import copy
+import os
+import runpy
 import shutil
 
 import httpx
@@ -194,3 +196,9 @@ def test_a_failed_download_says_what_failed_and_what_to_do(monkeypatch, error, c
     monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
     with pytest.raises(UsageError, match=f"cannot download the encoder {DEFAULT_NAME}: .*{cause}\\. .*--encoder"):
         pretrained.read_pretrained(DEFAULT_NAME, 2)
+
+
+def test_onnx_runtime_is_told_to_send_no_telemetry(monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    runpy.run_module("textsift.models.encoder.__init__")
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"

@@ -4,7 +4,6 @@ Nobody says which platform a post is from, so a code could also be shown as it i
 own, such as a code's argument with several words, therefore stays.
 """
 
-
 import regex
 
 from textsift.models.text import screens
