@@ -17,12 +17,11 @@ from textsift.train.training import Trained, TrainingConfig, train_on
 OPTIONS: dict[str, dict[str, object]] = {
     "spam": {"epochs": 3, "ngrams": 280_000},
     "labels": {"epochs": 2, "passage": 1, "width": 128, "heads": 4},
-    "topic": {"early": True},
+    "topic": {"early": True, "rank": 64, "class_weight": 1.0},
 }
 _SHARES = Shares(harmful=1.0, harmless=0.7, written=0.8, quotas=0.4)
 _EPOCH = 10  # of the mixture: one that tuning did not draw, so its augmentation is new
 _DEV_ROWS = 250  # of each public corpus
-_TOPIC_ROWS = 14_000  # likewise
 
 
 def example(kind: str, post: Post) -> Example | None:
@@ -59,8 +58,7 @@ class Recipe:
 
     def _rows(self, kind: str) -> list[Post]:
         if kind == "topic":
-            known = ([post for post in posts(self.root, corpus, "train") if post.topic] for corpus in TOPIC_CORPORA)
-            return [post for some in known for post in some[:_TOPIC_ROWS]]
+            return [post for corpus in TOPIC_CORPORA for post in posts(self.root, corpus, "train") if post.topic]
         some = mixture(self.root, _EPOCH, _SHARES, self.taught)
         if kind == "labels":  # it learns from a text's first passage, which in a long one may be harmless
             return [post for post in some if not post.harms or len(post.text.encode()) <= WHOLE_BYTES]
@@ -72,7 +70,7 @@ class Recipe:
         return examples(kind, self._rows(kind))
 
     def train(self, kind: str) -> Trained:
-        config = TrainingConfig(kind, options=OPTIONS[kind], held_out=0.07, cache=self.cache)
+        config = TrainingConfig(kind, options=OPTIONS[kind], held_out=0.03, cache=self.cache)
         dev = [] if kind == "topic" else examples(kind, self._dev())
         return train_on(self.encoder, config, self.examples(kind), self.encoder.device, dev)
 
