@@ -171,8 +171,8 @@ class Site:
         **changes: Any,
     ) -> WorkerProcess:
         values = self.values(**changes)
-        if cwd:  # a checkout of a release, which may know no context
-            del values["context"]
+        if cwd:  # a checkout of a release, which may know no context and no console
+            values = {key: value for key, value in values.items() if key not in ("context", "console")}
         worker = WorkerProcess(values, self.folder, ["run", *arguments], fresh, patch, cwd)
         self.workers.append(worker)
         return worker

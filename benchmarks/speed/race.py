@@ -18,6 +18,8 @@ from harness.processes import Patch
 from harness.workers import Site
 from textsift.config.settings import STARTERS
 
+_AUTHORS = 5000  # so that context has its work to do
+
 
 class Race:
     def __init__(self, kafka: Any, folder: Path, partitions: int) -> None:
@@ -87,7 +89,7 @@ class Race:
                     time.sleep(early)
                 self._producer.produce(
                     self.site.posts,
-                    orjson.dumps({"id": first + i, "text": text}),
+                    orjson.dumps({"id": first + i, "text": text, "author": f"user{(first + i) % _AUTHORS}"}),
                     partition=i % self._partitions,
                 )
                 if i % 50_000 == 49_999:
