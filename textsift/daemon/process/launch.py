@@ -21,6 +21,8 @@ from textsift.terminal import conclude, format_logs
 
 SERVE_PORT = 8080
 
+_M_ARENA_MAX = -8  # from malloc.h
+
 
 def launch(config: Path | None, flags: Mapping[str, Any], hung_up: threading.Event, stream: bool = True) -> None:
     """Until a signal stops it. `hung_up` is from `catch_signals`. With no `stream`, the workers serve only the API."""
@@ -65,6 +67,8 @@ def _work(
     rank: Rank,
 ) -> None:
     limit_threads()  # before these imports load NumPy
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)  # glibc would give each thread a heap, and each would grow to hold a window
 
     from textsift.daemon.reloads import Reloads
     from textsift.daemon.service import serve

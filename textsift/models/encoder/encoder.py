@@ -171,6 +171,8 @@ class Encoder:
                 part: OnnxBert(self.network, part, runtime == "int8", self._threads) for part in self._runners
             }
             self.runtime = runtime
+            if self.tuning:  # a bundle stores only that, so nothing needs these weights again
+                self.network.layers.to("meta")
         elif trial := self._trial:
             self._trial, graphed = None, cache(lambda part: GraphedBert(self.network, part))
 
