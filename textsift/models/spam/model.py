@@ -35,7 +35,7 @@ _LENGTH_PENALTY = 3.0
 _USUAL_CHUNKS = 12
 _SENTENCE_BYTES = 128
 _SUSPICIOUS = -3.0  # the spam logit, in any view of a text, from which its sentences are read again
-_SETTLED = 0.995  # the score of a whole text from which its sentences can change nothing that matters
+_SETTLED = 0.9  # a whole text with this score hides nothing, so its sentences are left out
 # Honest texts hold links and phone numbers too, so a part must have this many bytes of words besides.
 _FEWEST_WORD_BYTES = 18
 _NOT_WORDS = re.compile(r"http|[\W\d]+")
@@ -195,8 +195,11 @@ class SpamModel(NgramModel):
         if not self.options.reread or not len(bare) or batch.encode is None:
             return logits
         margins = (logits[:, 1] - logits[:, 0]).cpu()
-        open_texts = self.calibrated(logits[: len(batch)])[:, 1].cpu() < _SETTLED
-        suspects = views.owners[(margins >= _SUSPICIOUS) & open_texts[views.owners]]
+        # A very long text is not settled, since its own view gets a penalty.
+        settled = (self.calibrated(logits[: len(batch)])[:, 1].cpu() >= _SETTLED) & (batch.counts <= _USUAL_CHUNKS)
+        idle = bare[settled[views.owners[bare]]]
+        logits[upload(idle, self.device)] = logits[upload(views.owners[idle], self.device)]
+        suspects = views.owners[(margins >= _SUSPICIOUS) & ~settled[views.owners]]
         taken: Counter[int] = Counter()
         rows = []
         bare = bare[torch.isin(views.owners[bare], suspects)]
