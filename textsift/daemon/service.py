@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_WINDOW_TOKENS = {"cpu": 4096, "cuda": 65_536}
+_WINDOW_TOKENS = {"cpu": 8192, "cuda": 65_536}
 _WINDOW_TOKENS_BESIDE_CALLS = {"cpu": 1536, "cuda": 65_536}  # a call may have to wait for a whole window
 _CHARACTERS_A_TOKEN = 4
 _QUEUE_CHARACTERS = {"cpu": 65_536, "cuda": 1_048_576}  # in each lane of the inference queue

@@ -28,7 +28,7 @@ def spread(
     """
 
     def run(some: Sequence[Item]) -> Sequence[Answer]:
-        with threads_for(engine, characters * len(some) // len(items)):
+        with threads_for(engine, characters if len(some) == len(items) else 0):
             return work(some)
 
     runtimes = {bundle.encoder.runtime for bundle in engine.bundles.values() if bundle.encoder}
