@@ -31,7 +31,6 @@ from textsift.models.device import choose_device
 from textsift.models.encoder.pretrained import DEFAULT_LAYERS, DEFAULT_NAME
 from textsift.models.labelled.judgement import Judgement
 from textsift.models.manifest import Manifest
-from textsift.models.text.pieces import chunks
 from textsift.models.topic.model import TopicModel, TopicOptions
 from textsift.models.topic.network import Network
 from textsift.models.topic.online import TopicLearner
@@ -51,12 +50,12 @@ def reader_of(bench: Bench, layers: int = DEFAULT_LAYERS) -> Featurizer:
 
 
 def features_of(bench: Bench, model: TopicModel, examples: Sequence[Example]) -> Floats:
-    return recipe.features_of(model, reader_of(bench).read(prepared(examples), chunks, pooled=True))
+    return recipe.features_of(model, reader_of(bench).read(prepared(examples), model.options, pooled=True))
 
 
 def empty_model(bench: Bench, texts: Sequence[str]) -> tuple[TopicModel, Floats]:
     """One with no classes, units or terms, and the texts' features. The first 200 give the vectors their scale."""
-    everything = reader_of(bench, DEFAULT_LAYERS).read(texts, chunks, pooled=True)
+    everything = reader_of(bench, DEFAULT_LAYERS).read(texts, TopicOptions(), pooled=True)
     torch.manual_seed(0)
     batch = everything.take(range(200))
     model = recipe.build(TopicOptions(most_terms=0, least_error=0.7), Dataset([], batch, [], bench.loader.device))

@@ -60,7 +60,8 @@ def compare(rows: Sequence[Row]) -> None:
         kafka = ApacheKafka(folder).start()
         stack.callback(kafka.stop, crash=True)
         contenders = []
-        for context in ({"enabled": False}, {"url": server.url, "timeout_seconds": 60}):
+        contexts: list[dict[str, object]] = [{"enabled": False}, {"url": server.url, "timeout_seconds": 60}]
+        for context in contexts:
             stack.callback((site := Site(kafka, STARTERS, folder)).close)
             contenders.append(Contender(site, server, context))
         for each in contenders:
