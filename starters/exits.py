@@ -13,9 +13,9 @@ from torch import Tensor
 
 from starters.augmentation import Augmenter
 from starters.heads import Recipe, keep_one_tuning
-from starters.held_out import SEEN_SOURCES, UNSEEN_SOURCES
+from starters.held_out import EVERYDAY, SEEN_SOURCES, UNSEEN_SOURCES, Kind
 from starters.mixture import QUOTAS
-from starters.sources import posts
+from starters.sources import Split, posts
 from textsift.data.examples import Example
 from textsift.models.bundle import Bundle, BundleLoader, write_bundle
 from textsift.models.encoder.encoder import Packed
@@ -35,8 +35,11 @@ _EPOCHS, _BATCH, _RATE = 4, 128, 2e-3
 _FOCUS = -2.0  # the logit around which errors count the most
 # The shares of the whole model's flags that an exit may lose on the dev halves.
 _LOSS, _GRAVE_LOSS = 0.005, 0.002
+_BURIED_LENIENCE = 5  # of buried spam it may lose so many times as much
 _LEAST_MARGIN = 1.5  # between a label's limit and the logit at which it is flagged
+_BURIED, _LONGEST_FILLER = 120, 200  # posts of each kind, and bytes
 _SLICE = 512
+_HARMFUL = [kind for kind in (*UNSEEN_SOURCES, *SEEN_SOURCES) if kind.harm]
 
 
 @dataclass(frozen=True)
@@ -109,7 +112,7 @@ def guessed(door: Exit, lesson: Lesson) -> Tensor:
     return Packed(pieces, lesson.counts).pooled("max")
 
 
-def limits_for(bundle: Bundle, guesses: Tensor, logits: Tensor) -> Tensor:
+def limits_for(bundle: Bundle, guesses: Tensor, logits: Tensor, lenience: float = 1) -> Tensor:
     """The highest at which few enough flags are lost. The grave labels keep a margin of their own."""
     labels, reviewed = _labels(bundle), {entry.label: entry.review for entry in bundle.manifest.policy or []}
     cuts = torch.tensor([reviewed.get(label) or bundle.model.thresholds.get(label, 0.5) for label in labels]).logit()
@@ -117,14 +120,25 @@ def limits_for(bundle: Bundle, guesses: Tensor, logits: Tensor) -> Tensor:
     limits = cuts - _LEAST_MARGIN
     for columns, share in ((torch.ones_like(grave), _LOSS), (grave, _GRAVE_LOSS)):
         flagged = guesses[flags[:, columns].any(1)]
-        while (flagged < limits).all(1).sum() > share * len(flagged):
+        while (flagged < limits).all(1).sum() > lenience * share * len(flagged):
             limits[columns] -= 0.05
     return limits
 
 
 def dev_texts(root: Path) -> list[str]:
-    texts = [text for kind in (*UNSEEN_SOURCES, *SEEN_SOURCES) if kind.harm for text in kind.texts(root, "dev")]
+    texts = [text for kind in _HARMFUL for text in kind.texts(root, "dev")]
     texts += [post.text for corpus in QUOTAS for post in posts(root, corpus, "dev")[:400] if post.harmful]
+    return list(dict.fromkeys(normalise(capped(text)) for text in texts))
+
+
+def buried_texts(root: Path, split: Split = "dev") -> list[str]:
+    """Harmful posts after harmless ones, where an exit most easily overlooks them."""
+    fillers = {language: Kind(language, corpora).texts(root, split) for language, corpora in EVERYDAY.items()}
+    texts, draw = [], random.Random(0)
+    for kind in (kind for kind in _HARMFUL if kind.harm != "any"):
+        pool = [text for text in fillers[kind.name.split()[0]] if len(text.encode()) <= _LONGEST_FILLER]
+        some = kind.texts(root, split)[:_BURIED]
+        texts += [" ".join([*draw.sample(pool, count), text]) for text in some for count in (2, 5)]
     return list(dict.fromkeys(normalise(capped(text)) for text in texts))
 
 
@@ -142,10 +156,13 @@ def add_exits(recipe: Recipe, folder: Path) -> None:
     """Replaces those that the starters in the folder have. Their policy must be final, since it sets the limits."""
     loader = BundleLoader(recipe.encoder.device, runtime="int8")
     bundles = {kind: loader.open(folder / kind, early_exit=False) for kind in ("spam", "labels")}
-    taught, tried = lessons(bundles, training_pieces(recipe.root)), lessons(bundles, dev_texts(recipe.root))
+    taught, *tried = (lessons(bundles, texts(recipe.root)) for texts in (training_pieces, dev_texts, buried_texts))
     for kind, bundle in bundles.items():
         door = fitted(taught[kind])
-        door.limits = limits_for(bundle, guessed(door, tried[kind]), tried[kind].logits)
+        plain, buried = ((guessed(door, some[kind]), some[kind].logits) for some in tried)
+        door.limits = limits_for(bundle, *plain)
+        if kind == "spam":  # the same for the labels would send a third more text through the whole encoder
+            door.limits = door.limits.minimum(limits_for(bundle, *buried, _BURIED_LENIENCE))
         log.info("%s: %.0f%% of the pieces leave early", kind, 100 * _share_leaving(door, taught[kind]))
         store(bundle, door, recipe.examples(kind), folder / kind)
     keep_one_tuning(folder)

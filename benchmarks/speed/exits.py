@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from benchmarks.tables import publish
+from starters.exits import buried_texts
 from starters.held_out import SEEN_SOURCES, UNSEEN_SOURCES
 from textsift.config.settings import STARTERS, WorkerSettings
-from textsift.decision.thresholds import thresholds_for
 from textsift.models.bundle import Bundle, BundleLoader
 from textsift.models.engine import Engine
 from textsift.models.model import Flags
@@ -23,7 +23,6 @@ _KINDS = ("spam", "labels")
 
 def _judged(bundles: Mapping[str, Bundle], texts: Sequence[str]) -> tuple[Flags, Flags, Flags]:
     """[texts] whether each is flagged, whether for a grave label, and whether it leaves by every exit."""
-    entries = thresholds_for(None, {name: bundle.manifest for name, bundle in bundles.items()})
     flagged, grave, leaves = np.zeros(len(texts), bool), np.zeros(len(texts), bool), np.ones(len(texts), bool)
     for start in range(0, len(texts), _SLICE):
         rows = slice(start, start + _SLICE)
@@ -31,8 +30,8 @@ def _judged(bundles: Mapping[str, Bundle], texts: Sequence[str]) -> tuple[Flags,
         for name, batch in Engine(bundles).batches(dict.fromkeys(bundles, some)).items():
             model = bundles[name].model
             scores = model.predict(batch).scores
-            for entry in (entry for entry in entries if entry.model == name and entry.review):
-                reached = scores[:, model.labels.index(entry.label)] >= entry.review
+            for entry in bundles[name].manifest.policy or []:
+                reached = scores[:, model.labels.index(entry.label)] >= (entry.review or np.inf)
                 flagged[rows] |= reached
                 grave[rows] |= reached & is_grave(entry.label)
             if model.exit:
@@ -49,8 +48,9 @@ def exits(root: Path, device: torch.device, backlog: Sequence[str]) -> None:
         "seen sources: threats and self-harm": [kind for kind in SEEN_SOURCES if kind.harm],
     }
     posts = {name: [text for kind in kinds for text in kind.texts(root, "test")] for name, kinds in groups.items()}
+    posts |= {"violations after harmless posts": buried_texts(root, "test"), "the new posts above": list(backlog)}
     rows = []
-    for name, some in (posts | {"the race's backlog": list(backlog)}).items():
+    for name, some in posts.items():
         texts = list(dict.fromkeys(some))
         (kept, _, leaves), (flagged, grave, _) = _judged(served, texts), _judged(whole, texts)
         shares = (f"{kept[flags].sum():,} of {flags.sum():,}" for flags in (flagged, grave))
