@@ -20,7 +20,7 @@ from textsift.data.examples import Example
 from textsift.models.bundle import Bundle, BundleLoader, write_bundle
 from textsift.models.encoder.encoder import Packed
 from textsift.models.engine import Engine
-from textsift.models.exit import Exit
+from textsift.models.labelled.exit import Exit
 from textsift.models.results import is_grave
 from textsift.models.text.normalise import normalise
 from textsift.models.text.pieces import capped, chunks, sentences

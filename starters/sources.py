@@ -13,7 +13,7 @@ from typing import Literal
 from benchmarks.corpora import Row, key_of, read
 from starters.judgements import HARMS, judge, judge_labelled, source_sees_harm, topic_of
 from starters.model_labels import UNSURE, model_labels
-from textsift.models.text.screens import HAN
+from textsift.models.text.letters import CHINESE
 
 WRITTEN = Path(__file__).parent / "written"
 
@@ -63,7 +63,7 @@ class Post:
 
     @property
     def chinese(self) -> bool:
-        return bool(HAN.search(self.text))
+        return bool(CHINESE.search(self.text))
 
     def taught_by(self, teacher: Mapping[str, float]) -> "Post":
         """The teacher settles what nobody judged. Against a corpus's own label, it has half of the say."""

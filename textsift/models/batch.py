@@ -12,15 +12,15 @@ from torch import Tensor
 from textsift.models.device import upload
 from textsift.models.encoder.encoder import Encoder, Packed, ranges
 from textsift.models.encoder.states import Encode
+from textsift.models.text.letters import CHINESE
 from textsift.models.text.ngrams import NgramCounter
 from textsift.models.text.normalise import Span
-from textsift.models.text.screens import HAN
 
 Floats = NDArray[np.float32]
 
 
 def has_chinese(texts: Sequence[str]) -> Tensor:
-    return torch.tensor([not text.isascii() and bool(HAN.search(text)) for text in texts])
+    return torch.tensor([not text.isascii() and bool(CHINESE.search(text)) for text in texts])
 
 
 def pieces_of(texts: Sequence[str], spans: Sequence[Sequence[Span]]) -> list[str]:

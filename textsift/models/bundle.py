@@ -14,9 +14,9 @@ from textsift.errors import UsageError
 from textsift.models.corrections.model import CorrectedModel, frozen_part
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.encoder.store import EncoderStore, stored_encoder
-from textsift.models.exit import Exit
 from textsift.models.gpu.self_check import SelfCheck
 from textsift.models.labelled.anchors import Anchors
+from textsift.models.labelled.exit import Exit
 from textsift.models.manifest import (
     NAME,
     Manifest,

@@ -15,10 +15,10 @@ from torch import Tensor, nn
 from textsift.models.batch import Batch, Floats
 from textsift.models.device import upload
 from textsift.models.encoder.encoder import Encoder, Packed
-from textsift.models.exit import Exit
 from textsift.models.gpu.self_check import SelfCheck
 from textsift.models.kinds import KINDS
 from textsift.models.labelled.anchors import Anchors
+from textsift.models.labelled.exit import Exit
 from textsift.models.labelled.marks import Marks
 from textsift.models.labelled.rulings import Standing
 from textsift.models.results import Correction, Likeness

@@ -7,6 +7,7 @@ own, such as a code's argument with several words, therefore stays.
 import regex
 
 from textsift.models.text import screens
+from textsift.models.text.letters import CHINESE
 from textsift.models.text.spelling import is_english
 from textsift.models.text.substitution import Text
 
@@ -53,7 +54,7 @@ def _argument(tag: "regex.Match[str]") -> str:
 
 def _without_marks(word: "regex.Match[str]") -> str:
     """If that leaves a word. Between Chinese characters a later step takes out the single marks."""
-    if screens.HAN.search(word[0]):
+    if CHINESE.search(word[0]):
         return _DOUBTFUL_COLOUR.sub("", word[0])
     bare = _DOUBTFUL.sub("", word[0])
     return bare if len(bare) > 2 and is_english(bare.lower()) else word[0]

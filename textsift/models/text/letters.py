@@ -1,5 +1,6 @@
 """What single characters stand for, from Unicode's data and OpenCC's."""
 
+import re
 import unicodedata
 from collections.abc import Callable
 from functools import cache
@@ -7,6 +8,8 @@ from functools import cache
 import opencc
 import regex
 from confusable_homoglyphs.confusables import confusables_data
+
+CHINESE = re.compile("[\u4e00-\u9fff]")  # the usual characters
 
 # Joiners and variation selectors are invisible too, but only their neighbours tell whether they mean anything.
 _INVISIBLE = regex.compile(r"(?V1)[[\p{Default_Ignorable_Code_Point}\p{Cc}\p{Cs}]--[\u200c\u200d\ufe0f]]")

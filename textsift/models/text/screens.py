@@ -9,7 +9,6 @@ import re
 _LETTERS = "a-z\\u4e00-\\u9fff"  # the commonest, which are certainly no separators
 _SIGN = r"[^ -/:-@\[-`{-~]"  # may be a letter or a digit
 
-HAN = re.compile("[\u4e00-\u9fff]")
 INDICATOR = re.compile("[\U0001f1e6-\U0001f1ff]")
 FORMATTING = re.compile(r"[\x1b\x03§&{<\[^*_~|`]")
 CAMEL_CASE = re.compile("[A-Z](?:(?<=[a-z0-9].)|[A-Z][a-z][a-z])")
