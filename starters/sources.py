@@ -116,7 +116,8 @@ def _rows(root: Path, corpus: str, split: Split) -> Iterable[Row]:
         place = zlib.crc32(row["text"].encode(errors="replace")) / 2**32
         return "dev" if place < dev else "test" if place < dev + test else "train"
 
-    return (row for row in read(root, corpus, "all" if in_one_file else "train") if split_of_row(row) == split)
+    files = ["all"] if in_one_file else ["train", "stream"] if corpus == "tweets-en" else ["train"]
+    return (row for file in files for row in read(root, corpus, file) if split_of_row(row) == split)
 
 
 @cache
