@@ -30,6 +30,8 @@ STOP_SECONDS = 6.0  # to finish the open windows; committing and leaving the gro
 _OPEN_WINDOWS = 3
 _POLL_SECONDS = 0.05
 _COMMIT_SECONDS = 0.25
+_TRICKLE = 32  # records in one poll
+_GATHER_SECONDS = 0.03
 _REPORT_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 8.0  # between writes that keep failing
 _SETTLED_SECONDS = 30.0  # with no new failure, after which the write that failed is no longer this worker's to do
@@ -163,6 +165,8 @@ class Worker:
                 self._ledger.add(records)
                 for partition, (position, _) in self._consumer.positions().items():
                     self._ledger.pass_to(partition, position)
+        if patient and 0 < len(records) < _TRICKLE:  # the models are busy, and a fetch for each post would slow them
+            self._health.stopping.wait(_GATHER_SECONDS)
 
     def _resume_postponed(self) -> list[Partition]:
         """Goes back to each record that can now be decoded. Returns the partitions that must wait on."""
