@@ -32,9 +32,6 @@ def choose_device(name: str = "auto", process: int = 0) -> torch.device:
         log.info("device: cpu, %d threads", torch.get_num_threads())
     else:
         log.info("device: %s, %s", device, torch.cuda.get_device_name(device))
-        # torch prefers cuDNN's attention on an H100. That builds a plan for each new shape, at tens of milliseconds,
-        # and nearly every batch has a new shape. The flag is the whole process's, so it is set once.
-        torch.backends.cuda.enable_cudnn_sdp(False)
     return device
 
 

@@ -144,6 +144,9 @@ class Encoder:
             self._move_to_gpu(self._trial)
 
     def _move_to_gpu(self, trial: Trial) -> None:
+        # torch prefers cuDNN's attention on an H100. That builds a plan for each new shape, at tens of milliseconds,
+        # and nearly every batch has a new shape. The flag is the whole process's, so it is never put back.
+        torch.backends.cuda.enable_cudnn_sdp(False)
         network, check = self.network, self._self_check
         network.packed_attention = False
         exact = network.state_dict()
