@@ -1,4 +1,4 @@
-"""Puts measured tables into the docs, between `<!-- table: NAME -->` and `<!-- end -->`."""
+"""Puts measured tables and lists into the docs, between `<!-- table: NAME -->` and `<!-- end -->`."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -20,10 +20,20 @@ def show(name: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -
 
 def publish(page: str, name: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Prints the table too."""
-    table = show(name, headings, rows)
+    _place(page, name, show(name, headings, rows))
+
+
+def publish_list(page: str, name: str, items: Iterable[tuple[str, str]]) -> None:
+    """For what would be a table of two columns: each item is a term, and what is said of it."""
+    text = "".join(f"- {term}: {said}\n" for term, said in items)
+    print(f"{name}\n\n{text}", flush=True)
+    _place(page, name, text)
+
+
+def _place(page: str, name: str, text: str) -> None:
     path = DOCS / page
     slot = rf"(?s)(<!-- table: {re.escape(name)} -->\n).*?(<!-- end -->)"
-    content, found = re.subn(slot, lambda match: match[1] + table + match[2], path.read_text(encoding="utf-8"))
+    content, found = re.subn(slot, lambda match: match[1] + text + match[2], path.read_text(encoding="utf-8"))
     if not found:
         raise SystemExit(f"{path} has no place for the table {name}")
     path.write_text(content, encoding="utf-8")
