@@ -6,7 +6,7 @@ from typing import Any
 
 from benchmarks.speed.metering import PARTS, STAGES
 from benchmarks.speed.turns import Figures
-from benchmarks.tables import publish
+from benchmarks.tables import publish, publish_list, show
 
 
 def report(turns: Mapping[str, list[Figures]], device: str, workers: int) -> None:
@@ -18,11 +18,14 @@ def report(turns: Mapping[str, list[Figures]], device: str, workers: int) -> Non
         host = median(turn["process"] - sum(turn[part] for part in PARTS) for turn in turns["costs"])
         row = ["µs of CPU time a post", *(round(costs[part]) for part in PARTS), round(host), round(costs["cached"])]
         publish("speed.md", f"{device} costs", ["", *PARTS, "all the rest: the host", "a repeated post, in all"], [row])
-        publish("speed.md", f"{device} stages", ["", *STAGES], [["µs a post", *(round(costs[s]) for s in STAGES)]])
+        show(f"{device} stages", ["", *STAGES], [["µs a post", *(round(costs[s]) for s in STAGES)]])
     if growth := medians.get("growth"):
-        names = {"backlog": "the backlog", "to 10": "the text, from 1 post to 10 joined", "to 100": "from 10 to 100"}
-        rows = [(name, f"{growth[key]:.1f}") for key, name in names.items()]
-        publish("speed.md", f"{device} growth", ["ten times", "takes this many times as long"], rows)
+        names = {
+            "backlog": "Ten times the backlog",
+            "to 10": "Ten posts joined, against one",
+            "to 100": "A hundred joined, against ten",
+        }
+        publish_list("speed.md", f"{device} growth", [(name, f"{growth[key]:.1f}") for key, name in names.items()])
 
 
 def _race(turns: Mapping[str, list[Figures]], medians: Mapping[str, Figures], device: str, workers: int) -> None:
@@ -39,7 +42,9 @@ def _race(turns: Mapping[str, list[Figures]], medians: Mapping[str, Figures], de
 
     def spread(name: str, key: str) -> str:
         values = [turn[key] for turn in turns[name] if key in turn]
-        return f"{median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})" if values else ""
+        if len(values) < 2:
+            return f"{values[0]:,.0f}" if values else ""
+        return f"{median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})"
 
     rows: list[Any] = [
         (
