@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.probes import DISGUISES
-from benchmarks.tables import publish
+from benchmarks.tables import publish, publish_list
 from starters.held_out import EVERYDAY, SEEN_SOURCES, UNSEEN_SOURCES, Kind
 from starters.served import Served
 from starters.sources import posts
@@ -60,8 +60,8 @@ def _everyday(root: Path, served: Served) -> None:
     for corpus in (corpus for corpora in EVERYDAY.values() for corpus in corpora):
         texts = Kind(corpus, [corpus]).texts(root, "test")
         linked = served.flagged([text + _LINK for text in texts[:300]]).mean() - served.flagged(texts[:300]).mean()
-        rows.append((corpus, *_shares(served, texts), f"{100 * linked:+.1f}"))
-    publish(PAGE, "everyday", ["source", "rows", "flagged", "blocked", "points added by a link"], rows)
+        rows.append((corpus, f"{served.flagged(texts).mean():.1%} ({100 * linked:+.1f})"))
+    publish_list(PAGE, "everyday", rows)
 
 
 def _caught(root: Path, served: Served, most: int) -> dict[str, list[str]]:

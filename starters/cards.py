@@ -11,7 +11,7 @@ from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 
 from benchmarks.corpora import read
 from benchmarks.probes import identity_sentences
-from benchmarks.tables import publish
+from benchmarks.tables import publish, publish_list
 from starters.heads import examples
 from starters.held_out import Kind
 from starters.judgements import LABELS, TOPICS
@@ -30,6 +30,8 @@ _JUDGED = {
     "illicit-telegram-zh": ("illicit",),
     "suicide-risk-zh": ("self_harm",),
 }
+# The labels that have no such file in one language or in both, so that the written posts must stand in.
+_WRITTEN_ONLY = ("profanity", "violence", "sexual", "personal_data")
 _LANGUAGES = {
     "Spanish": "offendes-es",
     "French": "mlma-fr",
@@ -125,7 +127,7 @@ def _false_alarms(root: Path, served: Served) -> None:
     for row in map(json.loads, (WRITTEN.parent / "dialects.jsonl").read_bytes().splitlines()):
         dialects[row["dialect"]].append(row["text"])
     flagged = [(name, f"{served.flagged(texts).sum()} of {len(texts)}") for name, texts in dialects.items()]
-    publish(page, "dialects", ["dialect", "flagged"], flagged)
+    publish_list(page, "dialects", flagged)
 
 
 def _languages(root: Path, served: Served) -> list[tuple[object, ...]]:
@@ -154,8 +156,9 @@ def labels_card(root: Path, served: Served) -> None:
     tests = {"written": [post for code in ("en", "zh") for post in posts(root, f"written-{code}", "test")]}
     for name, some in (tests | {corpus: posts(root, corpus, "test")[:_MOST] for corpus in _JUDGED}).items():
         table = _measured(served, "labels", some)["labels"]
-        rows += [(name, label, *table[label].values()) for label in _JUDGED.get(name, LABELS)]
-    publish(page, "scores", ["test file", "label", "precision", "recall", "F1", "rows with it"], rows)
+        for label in _JUDGED.get(name, _WRITTEN_ONLY):
+            rows.append((name, label, *(table[label][key] for key in ("precision", "recall", "support"))))
+    publish(page, "scores", ["test file", "label", "precision", "recall", "rows with it"], rows)
     _false_alarms(root, served)
 
 
@@ -164,7 +167,7 @@ def topic_card(root: Path, served: Served) -> None:
     tests = {c: posts(root, c, "test")[:_MOST] for c in TOPIC_CORPORA}
     groups = {
         name: [post for corpus in tests if corpus.endswith(end) for post in tests[corpus]]
-        for name, end in (("English", "en"), ("Chinese", "zh"), ("all", ""))
+        for name, end in (("English", "en"), ("Chinese", "zh"))
     }
     scores = {name: _measured(served, "topic", some) for name, some in (tests | groups).items()}
 
