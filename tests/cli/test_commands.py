@@ -13,6 +13,15 @@ from harness.toys import write_examples
 from textsift.admin.demo_posts import POSTS
 
 
+def test_a_models_options_are_listed_with_no_file_to_train_on():
+    listed = textsift("train", "--help-options", "spam")
+    assert listed.returncode == 0, listed.stderr
+    assert "reading  [default: chunks; paper: lines]\n    `chunks` reads all" in listed.stdout
+    assert "\ndoubt\n" in listed.stdout and "specialists" not in listed.stdout
+    wrong = textsift("train", "--help-options", "ham")
+    assert wrong.returncode == 2 and "spam, labels, topic" in wrong.stderr
+
+
 def test_train_evaluate_classify(tmp_path, encoder_folder):
     rows, test = (
         write_examples(tmp_path / "rows.jsonl", "topic"),

@@ -2,9 +2,10 @@ import logging
 from collections import Counter
 from enum import StrEnum
 from pathlib import Path
+from textwrap import fill
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Exit, Option, echo
 
 from textsift.cli.local.evaluate import show_scores
 from textsift.cli.options import Cache, Device, pairs, with_layout
@@ -26,6 +27,25 @@ class Preset(StrEnum):
     paper = "paper"
 
 
+def _list_options(kind: str | None) -> None:
+    """Prints what `--set` takes for that kind of model, and exits."""
+    if kind is None:
+        return
+    if kind not in KINDS:
+        raise BadParameter(f"there is no model kind {kind!r}; name one of {', '.join(KINDS)}")
+
+    from textsift.models.model import model_class
+    from textsift.train.recipes import RECIPES
+
+    for name, field in model_class(kind).options_type.model_fields.items():
+        if not field.exclude_if:  # those record what `--start-from` added, and are not for `--set`
+            values = {"default": field.default, "paper": RECIPES[kind].paper_options.get(name)}
+            known = "; ".join(f"{whose}: {value}" for whose, value in values.items() if value is not None)
+            echo(f"{name}  [{known}]" if known else name)
+            echo(fill(f"{field.description}.", 80, initial_indent="    ", subsequent_indent="    "))
+    raise Exit
+
+
 @with_layout
 def train(
     kind: Annotated[str, Argument(metavar="|".join(KINDS), help="The model to train.")],
@@ -38,6 +58,10 @@ def train(
     preset: Annotated[Preset, Option(help="What measures best on short posts, or the paper's.")] = Preset.default,
     changes: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="A model option. Repeatable.")
+    ] = None,
+    help_options: Annotated[
+        str | None,
+        Option(metavar="KIND", is_eager=True, callback=_list_options, help="List that model's options, and exit."),
     ] = None,
     dev: Annotated[
         Path | None, Option(metavar="FILE", help="Rows to calibrate on.  [default: a tenth of FILES]")
