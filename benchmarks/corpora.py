@@ -39,7 +39,7 @@ _REPAIRS: dict[str, list[tuple[str, Any]]] = {
 def path_of(root: Path, corpus: str, split: str) -> Path:
     found = next(root.glob(f"*/{corpus}/{split}.jsonl.gz"), None)
     if found is None:
-        raise SystemExit(f"{root} holds no {corpus}/{split}.jsonl.gz; see docs/training.md for the corpora's layout")
+        raise SystemExit(f"{root} holds no {corpus}/{split}.jsonl.gz; see starters/README.md for the corpora's layout")
     return found
 
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from textsift.errors import UsageError
 from textsift.models.kinds import KINDS
 
+# Format 2 added the policy and tuned layers, 3 corrections, 4 the digests of corrected posts, and 5 specialists.
 FORMAT = 5  # of every bundle that is written
 FORMATS = range(1, FORMAT + 1)  # those that are read
 NAME = "manifest.json"
