@@ -72,7 +72,8 @@ def streams(root: Path) -> None:
             shares = [f"{in_waves:.1%}", f"{before:.2%}", f"{after:.2%}"]
             table.append([name, *shares, *(f"{round(each - plain):,} µs" for each in costs)])
     headings = ["stream", "in a wave", "flagged alone", "in context", "in memory", "with Valkey"]
-    tables.publish("context.md", "streams", headings, table)
+    tables.publish("context.md", "streams", headings[:4], (row[:4] for row in table))
+    tables.show("costs", [headings[0], *headings[4:]], ([row[0], *row[4:]] for row in table))
 
 
 def memory(root: Path) -> None:
