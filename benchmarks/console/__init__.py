@@ -1,1 +1,1 @@
-"""The console under load and under faults. docs/console.md has the figures."""
+"""The console under load and under faults. docs/console.md sums up the tables that it prints."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.console import faults, marks, million, rate
 from benchmarks.console.bench import Bench
-from benchmarks.tables import publish
+from benchmarks.tables import show
 from harness.brokers import ApacheKafka
 from harness.consoles import Team
 from harness.postgres import Postgres
@@ -45,7 +45,7 @@ def main() -> None:
         kafka = ApacheKafka(Path(folder)).start()
         try:
             for name in chosen:
-                publish("console.md", name, *table(name, kafka, postgres))
+                show(name, *table(name, kafka, postgres))
         finally:
             kafka.stop(crash=True)
 
