@@ -1,8 +1,7 @@
-"""The whole build: the teacher, its scores, the student, the three heads, their policy and exits, and the cards."""
+"""The whole build: the teachers, their scores, the student, the three heads, their policy and exits, and the cards."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -11,9 +10,10 @@ from safetensors.torch import load_file, save_file
 from starters import actions, cards
 from starters.exits import add_exits
 from starters.heads import Recipe, keep_one_tuning
-from starters.mixture import Shares, mixture
+from starters.mixture import Shares, Taught, drawn, mixture
 from starters.served import Served
-from starters.teacher import Teacher
+from starters.sources import Post
+from starters.teacher import ENCODERS, Teacher
 from starters.thresholds import write_policy
 from starters.tuning import Schedule, Tuner
 from textsift.models.encoder.encoder import Encoder
@@ -23,9 +23,9 @@ from textsift.models.manifest import STARTERS, TUNING
 
 KINDS: tuple[str, ...] = ("spam", "labels", "topic")
 
-_EPOCHS = 1
-_SHARES = Shares(harmful=0.9, harmless=0.5, written=1.0, quotas=0.3)  # in each of the student's epochs
-_SCHEDULE = Schedule(rate=1.5e-4, layer_decay=0.88)
+_EPOCHS = 2
+_SHARES = Shares(harmful=1.0, harmless=0.55, written=0.85, quotas=0.5)  # in each of the student's epochs
+_SCHEDULE = Schedule(rate=2e-4, layer_decay=0.9, temperature=2.0)
 
 
 @dataclass(frozen=True)
@@ -35,19 +35,30 @@ class Build:
     device: torch.device
     kinds: Sequence[str] = KINDS
 
-    @cached_property
-    def teacher(self) -> Teacher:
-        return Teacher(self.root, self.work, self.device)
+    @property
+    def teachers(self) -> list[Teacher]:
+        return [Teacher(language, self.root, self.work, self.device) for language in ENCODERS]
+
+    @property
+    def taught(self) -> Taught:
+        return {key: scores for teacher in self.teachers for key, scores in teacher.taught().items()}
 
     @property
     def _student(self) -> Path:
         return self.work / "student.safetensors"
 
-    def tune_teacher(self) -> None:
-        self.teacher.tune()
+    def tune_teachers(self) -> None:
+        for teacher in self.teachers:
+            teacher.tune()
+
+    def to_teach(self) -> list[Post]:
+        """The posts that the student will draw, and first those of which least is known. A topic's are all harmless."""
+        every = {post.key: post for epoch in range(_EPOCHS) for post in drawn(self.root, epoch, _SHARES, {})}
+        return sorted((p for p in every.values() if not p.topic), key=lambda p: (p.judged, p.labelled, p.key))
 
     def teach(self) -> None:
-        self.teacher.teach(_EPOCHS, _SHARES)
+        for teacher in self.teachers:
+            teacher.teach(self.to_teach())
 
     def tuner(self) -> Tuner:
         """The student goes on from the layers that the package holds."""
@@ -58,7 +69,7 @@ class Build:
         return tuner
 
     def tune_student(self) -> None:
-        tuner, taught = self.tuner(), self.teacher.taught()
+        tuner, taught = self.tuner(), self.taught
         epochs = [mixture(self.root, epoch, _SHARES, taught) for epoch in range(_EPOCHS)]
         tuner.tune(epochs, self._student.with_suffix(".checkpoint"))
         save_file(tuner.learned.state_dict(), self._student)
@@ -69,7 +80,7 @@ class Build:
         tuning = Tuning.between(network, weights)
         encoder = Encoder(DEFAULT_NAME, tuning.applied(network), tokenizer, self.device, tuning)
         encoder.use("int8")  # as it is served, and several times faster
-        return Recipe(self.root, encoder, self.teacher.taught(), self.work)
+        return Recipe(self.root, encoder, self.taught, self.work)
 
     def heads(self) -> None:
         self.recipe().build(STARTERS, self.kinds)
@@ -88,7 +99,7 @@ class Build:
 
 
 STEPS = {
-    "teacher": Build.tune_teacher,
+    "teachers": Build.tune_teachers,
     "teach": Build.teach,
     "student": Build.tune_student,
     "heads": Build.heads,

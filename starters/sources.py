@@ -40,6 +40,7 @@ class Post:
     text: str
     harms: frozenset[str]
     unknown: frozenset[str]  # the harms that nobody judged
+    language: str  # its corpus's
     topic: str | None = None
     weight: float = 1.0
     key: str = ""
@@ -134,6 +135,7 @@ def posts(root: Path, corpus: str, split: Split) -> list[Post]:
             row["text"],
             harms,
             frozenset(HARMS - judged.keys()),
+            corpus[-2:],
             topic_of(corpus, row),
             key=row["key"],
             labelled=labels is not None or corpus.startswith("written-"),

@@ -19,7 +19,7 @@ from starters.judgements import HARMS, LABELS, TOPICS
 from starters.sources import Post
 from starters.translation import translate_some
 from textsift.models.encoder.encoder import Encoder
-from textsift.models.encoder.network import Bert
+from textsift.models.encoder.network import EARLY_LAYERS, Bert
 from textsift.train.fine_tuning import has_bfloat16
 
 log = logging.getLogger(__name__)
@@ -29,8 +29,8 @@ _USUAL_POSTS = 100  # in a step
 _HEAD_RATE = 2e-3
 _HEAD_START = 30  # steps in which only the heads learn, since their first guesses would mislead the layers
 _TOPIC_WEIGHT, _ANCHOR_WEIGHT = 0.7, 2.0
-# The student learns to answer after this many layers too, so that easy posts can leave it early.
-_EARLY_LAYERS, _EARLY_WEIGHT = 2, 0.25
+# The student learns to answer after the early layers too, so that easy posts can leave it early.
+_EARLY_WEIGHT = 0.35
 # The rare harms would otherwise hardly move the encoder, and profanity needs no help.
 _HARM_WEIGHTS = {"violence": 1.5, "self_harm": 1.5, "sexual": 1.3, "spam": 1.3, "harassment": 0.8, "profanity": 0.3}
 _SMOOTHING = 0.004
@@ -43,6 +43,7 @@ class Schedule:
     layer_decay: float  # each layer learns this much slower than the one above it
     frozen: int = 0  # the lowest layers, which do not learn
     served: bool = True  # whether it learns all that a served encoder needs, or only the harms
+    temperature: float = 1.0  # above 1, it learns more from how a teacher ranks the posts that are nearly harmless
 
 
 class Heads(nn.Module):
@@ -77,7 +78,7 @@ def _states(network: Bert, ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
     states = [network.embed(ids.flatten(), torch.arange(ids.shape[1], device=ids.device).repeat(len(ids)))]
     for layer in network.layers:
         states.append(layer(states[-1], attend))
-    return states[_EARLY_LAYERS].unflatten(0, ids.shape).float(), states[-1].unflatten(0, ids.shape).float()
+    return states[EARLY_LAYERS].unflatten(0, ids.shape).float(), states[-1].unflatten(0, ids.shape).float()
 
 
 @contextmanager
@@ -108,7 +109,8 @@ class Tuner:
         targets = torch.tensor([[post.target(harm) for harm in HARMS] for post in posts], device=self._device)
         weights = targets.new_tensor([[post.weight * _HARM_WEIGHTS.get(h, 1) for h in HARMS] for post in posts])
         weights, targets = weights * ~targets.isnan(), targets.nan_to_num().clamp(_SMOOTHING / 8, 1 - _SMOOTHING)
-        served = self._schedule.served
+        served, temperature = self._schedule.served, self._schedule.temperature
+        weights, targets = weights * temperature, (targets.logit() / temperature).sigmoid()
         rows = [row for row, post in enumerate(posts) if post.topic and served and len(ids) == len(batch)]
         topics = torch.tensor([list(TOPICS).index(str(posts[row].topic)) for row in rows], device=self._device)
         loss, exits = targets.new_zeros(()), _states(self._working, ids, mask)
