@@ -19,7 +19,7 @@ from textsift.messages.json_text import Numeral
 
 pytestmark = both_databases
 
-FIXTURE = Path(__file__).parents[1] / "fixtures/console-1"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 DAY = 86_400
 
 
@@ -306,24 +306,27 @@ def test_forgetting_and_expiry_erase_the_text_and_keep_the_record(office):
     assert not holds(office, "a copy") and ann.claim()["text"] == "a tapir"
 
 
-def test_the_first_schema_opens_whole_and_the_migrations_lead_to_todays_tables(url, http):
-    dialect = url.partition(":")[0]
+@pytest.mark.parametrize("schema", [1, 2])
+def test_every_schema_opens_whole_and_the_migrations_lead_to_todays_tables(url, http, schema):
+    dialect, fixture = url.partition(":")[0], FIXTURES / f"console-{schema}"
     if dialect == "sqlite":
         from sqlite3 import connect
 
         with connect(url.removeprefix("sqlite:///")) as raw:
-            raw.executescript((FIXTURE / "sqlite.sql").read_text(encoding="utf-8"))
+            raw.executescript((fixture / "sqlite.sql").read_text(encoding="utf-8"))
     else:
         from psycopg import connect
 
         with connect(url) as raw:
-            raw.execute((FIXTURE / "postgresql.sql").read_text(encoding="utf-8"))
+            raw.execute((fixture / "postgresql.sql").read_text(encoding="utf-8"))
     raw.close()
     office = Office(url, http)
     with office.database.reading() as db:
         assert compare_metadata(MigrationContext.configure(db), tables.metadata) == []
+        spans = db.scalar(select(tables.posts.c.spans).where(tables.posts.c.id == 1))
+        assert spans == (None if schema == 1 else {"spam": [[4, 8]]})
     old, new = office.person("old"), office.person("new")
-    old.token = (FIXTURE / f"{dialect}.token").read_text().strip()
+    old.token = (fixture / f"{dialect}.token").read_text().strip()
     assert [record["id"] for record in office.sent("decision")] == ["decided", "member"]
     assert (
         "blocked spam by ann" in (shown := new.reads("/cases/1"))
