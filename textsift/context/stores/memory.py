@@ -3,12 +3,11 @@
 import struct
 import threading
 import time
-from array import array
 from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any
 
-from textsift.context.stores import timelines
+from textsift.context.stores.authors import Authors
 from textsift.context.stores.recent import Recent
 from textsift.context.stores.store import (
     AKIN,
@@ -25,7 +24,7 @@ from textsift.context.stores.store import (
 from textsift.context.stores.timelines import Group, Member
 
 # A band's mark begins with its leader's time and key, so that the earliest sorts first. The leader's sketch follows,
-# and then that of the latest post to have the band.
+# and then that of the latest post to have the band, if it differs.
 _LEADER = struct.Struct(">QQ")
 
 
@@ -35,7 +34,7 @@ class MemoryStore:
     def __init__(self, bounds: Bounds, clock: Callable[[], float] = time.monotonic) -> None:
         self._bounds, self._clock, self._lock = bounds, clock, threading.Lock()
         lifetime = bounds.idle / 1000
-        self._authors: Recent[int | array[int]] = Recent(bounds.posts, lifetime)  # a lone stamp needs no array
+        self._authors = Authors(bounds.posts, lifetime)
         self._marks: Recent[Any] = Recent(bounds.marks, lifetime)  # a band's mark, or a small group's members
         self._groups: Recent[Group] = Recent(bounds.members, lifetime)  # those with enough posts for a wave
         self._answers: Recent[Counts] = Recent(bounds.answers, lifetime)
@@ -61,8 +60,7 @@ class MemoryStore:
                 for key, group in groups.items():
                     if len(kept := [m for m in group.members if m[1] != author]) < len(group.members):
                         groups[key] = Group(kept, group.announced)
-            found = [authors.pop(author) for authors in self._authors if author in authors]
-            return sum(1 if isinstance(stamps, int) else len(stamps) for stamps in found)
+            return self._authors.forget(author)
 
     def check(self) -> None:
         pass
@@ -71,39 +69,27 @@ class MemoryStore:
         stamp = -post.time if post.flagged else post.time
         first, last = post.time - self._bounds.window + 1, post.time + self._bounds.slack
         first = first if first > 0 else 1
-        plain, flagged = self._count_author(post, stamp, first, last)
+        plain, flagged = self._authors.count(post.author, stamp, post.horizon, first, last)
         copies = self._lead(post) if post.key else 0
         groups = {**post.indicators, copies: post.weight} if copies else post.indicators
         wave = self._count_groups(groups, (stamp, post.author, post.source), post.horizon, first, last)
         counts = self._answers.young[post.id] = plain + flagged, flagged, copies, wave
         return counts
 
-    def _count_author(self, post: Sighting, stamp: int, first: int, last: int) -> tuple[int, int]:
-        authors, author = self._authors, post.author
-        if (found := authors.young.get(author)) is not None:
-            weighed = 1 if isinstance(found, int) else len(found)
-        elif (found := authors.old.pop(author, None)) is not None:
-            weighed = 1
-        else:
-            authors.young[author] = stamp
-            return (0, 1) if stamp < 0 else (1, 0)
-        stamps = authors.young[author] = array("q", [found]) if isinstance(found, int) else found
-        timelines.add(stamps, stamp, post.horizon)
-        authors.extra += len(stamps) - weighed
-        return timelines.between(stamps, first, last)
-
     def _lead(self, post: Sighting) -> int:
         """The key of the earliest leader whose group has a near copy of it, or else its own."""
-        young, old, bands, sketch = self._marks.young, self._marks.old, post.bands, post.sketch
-        key, leader = post.key, _LEADER.pack(post.time, post.key) + sketch
-        if not (young.keys().isdisjoint(bands) and old.keys().isdisjoint(bands)):
-            for mark in sorted({found for band in bands if type(found := young.get(band) or old.get(band)) is bytes}):
-                kin = _similarity(mark[_LEADER.size : len(leader)], sketch)
-                if kin >= NEAR or (kin >= AKIN and _similarity(mark[len(leader) :], sketch) >= NEAR):
-                    key, leader = _LEADER.unpack_from(mark)[1], mark[: len(leader)]
-                    break
-        mark = leader + sketch
-        for band in bands:
+        young, old, sketch = self._marks.young, self._marks.old, post.sketch
+        key, mark, tried = post.key, _LEADER.pack(post.time, post.key) + sketch, []
+        for band in post.bands:
+            if (found := young.get(band) or old.get(band)) and found not in tried and type(found) is bytes:
+                tried.append(found)
+        for found in sorted(tried) if tried else ():
+            leader = found[: len(mark)]
+            kin = 1.0 if (same := leader.endswith(sketch)) else _similarity(leader[_LEADER.size :], sketch)
+            if kin >= NEAR or (kin >= AKIN and _similarity(found[-len(sketch) :], sketch) >= NEAR):
+                key, mark = _LEADER.unpack_from(found)[1], leader if same else leader + sketch
+                break
+        for band in post.bands:
             young[band] = mark
         return key
 
@@ -113,42 +99,32 @@ class MemoryStore:
         best, alone = None, (member,)
         marks, old_marks, groups, old_groups = self._marks.young, self._marks.old, self._groups.young, self._groups.old
         for key, weight in weights.items():
-            if not (key in marks or key in old_marks or key in groups or key in old_groups):  # as most are
+            if group := self._carry(key) if key in old_groups else groups.get(key):
+                self._groups.extra += group.add(member, horizon)
+            elif type(earlier := marks.get(key) or old_marks.pop(key, None)) is not tuple:  # as for most
                 marks[key] = alone
                 continue
-            if not (group := self._join(key, member, horizon)):
+            elif len(members := earlier + alone) < WAVE_AUTHORS:  # most never grow, so a group begins as a tuple
+                marks[key] = members
                 continue
+            else:
+                marks[key] = ()
+                self._groups.put(key, group := Group(members), len(members) - 1)
             posts, authors, flagged, flagged_authors = group.count(first, last)
             if authors <= 1:  # it has died down, and would be news again
                 group.announced = 0
-            suspect = flagged_authors >= FLAGGED_AUTHORS and flagged >= 2 + self._bounds.share * posts
-            if authors >= WAVE_AUTHORS and (best is None or (suspect, weight * authors) > best[0]):
-                best = (suspect, weight * authors), group, Wave(key, posts, authors, flagged, suspect, None)
+            elif authors >= WAVE_AUTHORS:
+                suspect = flagged_authors >= FLAGGED_AUTHORS and flagged >= 2 + self._bounds.share * posts
+                if best is None or (suspect, weight * authors) > best[0]:
+                    best = (suspect, weight * authors), group, key, posts, authors, flagged
         if best is None:
             return None
-        _, group, wave = best
-        if wave.authors < 2 * group.announced:
-            return wave
-        group.announced = wave.authors
+        (suspect, _), group, key, posts, authors, flagged = best
+        if authors < 2 * group.announced:
+            return Wave(key, posts, authors, flagged, suspect, None)
+        group.announced = authors
         latest = (source for stamp, _, source in reversed(group.members) if first <= abs(stamp) <= last)
-        return wave._replace(members=list(islice(latest, MOST_MEMBERS))[::-1])
-
-    def _join(self, key: int, member: Member, horizon: int) -> Group | None:
-        """Most groups never grow, so one is only a tuple of its members until it has enough of them for a wave."""
-        groups = self._groups
-        if group := self._carry(key) if key in groups.old else groups.young.get(key):
-            weighed = len(group.members)
-            group.add(member, horizon)
-            groups.extra += len(group.members) - weighed
-            return group
-        earlier = self._marks.get(key)
-        members = (*earlier, member) if type(earlier) is tuple else (member,)
-        if len(members) < WAVE_AUTHORS:
-            self._marks.put(key, members)
-            return None
-        self._marks.put(key, ())
-        groups.put(key, group := Group(members), len(members) - 1)
-        return group
+        return Wave(key, posts, authors, flagged, suspect, list(islice(latest, MOST_MEMBERS))[::-1])
 
     def _carry(self, key: int) -> Group:
         """Into the young generation. Large groups must not fill that at once, or it would drop every slower wave."""

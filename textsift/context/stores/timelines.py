@@ -23,12 +23,15 @@ def between(stamps: "array[int]", first: int, last: int) -> tuple[int, int]:
     return plain, bisect_right(stamps, -first) - bisect_left(stamps, -last) if stamps[0] < 0 else 0
 
 
-def add(stamps: "array[int]", stamp: int, horizon: int) -> None:
-    """Drops those up to the horizon and, if it is full, the oldest of the stamp's kind."""
-    del stamps[bisect_left(stamps, -horizon) : bisect_right(stamps, horizon)]
+def add(stamps: "array[int]", stamp: int, horizon: int) -> int:
+    """Drops those up to the horizon and, if it is full, the oldest of the stamp's kind. Returns its growth."""
+    before = len(stamps)
+    if stamps[0] <= horizon:
+        del stamps[bisect_left(stamps, -horizon) : bisect_right(stamps, horizon)]
     insort(stamps, stamp)
     if len(stamps) > MOST_COUNTED:
         del stamps[bisect_left(stamps, 0) - (stamp < 0)]
+    return len(stamps) - before
 
 
 class Group:
@@ -49,15 +52,19 @@ class Group:
         for member in members:
             self.add(member, 0)
 
-    def add(self, member: Member, horizon: int) -> None:
-        while self.members and (abs(self.members[0][0]) <= horizon or len(self.members) >= MOST_COUNTED):
-            self._drop(self.members.popleft())
-        self.members.append(member)
+    def add(self, member: Member, horizon: int) -> int:
+        """Returns by how many posts it has grown."""
+        members, grown = self.members, 1
+        while members and (-horizon <= members[0][0] <= horizon or len(members) >= MOST_COUNTED):
+            self._drop(members.popleft())
+            grown -= 1
+        members.append(member)
         stamp, author, _ = member
         insort(self._posts, stamp)
         self._advance(author, abs(stamp))
         if stamp < 0:
             self._advance(-author, stamp)
+        return grown
 
     def shorten(self, most: int) -> None:
         """To the latest."""
