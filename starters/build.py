@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from starters import actions, cards
 from starters.exits import add_exits
 from starters.heads import Recipe, keep_one_tuning
-from starters.mixture import Shares, Taught, drawn, mixture
+from starters.mixture import Shares, Taught, drawn, mixture, thinned
 from starters.served import Served
 from starters.sources import Post
 from starters.teacher import ENCODERS, Teacher
@@ -58,7 +58,7 @@ class Build:
 
     def teach(self) -> None:
         for teacher in self.teachers:
-            teacher.teach(self.to_teach())
+            teacher.teach(self.to_teach(), Served(STARTERS))
 
     def tuner(self) -> Tuner:
         """The student goes on from the layers that the package holds."""
@@ -70,7 +70,7 @@ class Build:
 
     def tune_student(self) -> None:
         tuner, taught = self.tuner(), self.taught
-        epochs = [mixture(self.root, epoch, _SHARES, taught) for epoch in range(_EPOCHS)]
+        epochs = [thinned(mixture(self.root, epoch, _SHARES, taught)) for epoch in range(_EPOCHS)]
         tuner.tune(epochs, self._student.with_suffix(".checkpoint"))
         save_file(tuner.learned.state_dict(), self._student)
 

@@ -39,6 +39,7 @@ QUOTAS = {
     "tweets-en": (0, 3000), "huffpost-en": (0, 9000), "thucnews-titles-zh": (0, 6000), "toutiao-zh": (0, 8000),
 }  # fmt: skip
 _REPEATS = {"written-de": 2.0, "written-ru": 2.0, "written-es": 2.0}  # these are nearly all that their languages have
+_THINNING = 3  # one in so many plainly harmless posts is kept
 _UNLABELLED_WEIGHT = 0.7  # their labels are noisier
 # The others have short posts enough, and a long one costs as much as ten.
 _MOSTLY_SHORT, _LONG_SHARE = ("jigsaw-en", "civil-en", "cad-en", "mhs-en", "gab-en", "dynahate-en"), 8
@@ -108,3 +109,9 @@ def mixture(root: Path, epoch: int, shares: Shares, taught: Taught) -> list[Post
     """The same, augmented, and without the posts of which nothing is known."""
     some = [post for post in drawn(root, epoch, shares, taught) if post.judged or post.taught]
     return list(map(Augmenter(some, seed=epoch), some))
+
+
+def thinned(some: Sequence[Post]) -> list[Post]:
+    """Without most of the plainly harmless posts, from which there is little left to learn."""
+    plain = (post.taught and not post.harmful and post.settled_by(post.taught.values()) for post in some)
+    return [post for i, (post, idle) in enumerate(zip(some, plain, strict=True)) if not idle or i % _THINNING == 0]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from starters.judgements import HARMS
 from textsift import Classifier
 from textsift.models.manifest import read_manifest
 from textsift.models.model import Flags, Prediction
@@ -34,6 +35,12 @@ class Served:
         labels, results = self.manifests[kind].labels, [v["results"][kind] for v in self.verdicts(texts)]
         scores = np.array([[result["scores"][label] for label in labels] for result in results], np.float32)
         return Prediction(scores, np.array([[label in result["labels"] for label in labels] for result in results]))
+
+    def harms(self, texts: Sequence[str]) -> NDArray[np.float64]:
+        """[texts, harms] scores. These verdicts are not kept, since there may be very many."""
+        results = (verdict["results"] for verdict in self._classifier.stream(texts))
+        merged = (each["labels"]["scores"] | each["spam"]["scores"] for each in results)
+        return np.array([[scores[harm] for harm in HARMS] for scores in merged])
 
     def highest(self, labels: Sequence[str], texts: Sequence[str]) -> NDArray[np.float64]:
         """[texts] the highest score among some of the label model's labels."""

@@ -33,6 +33,7 @@ TOPIC_CORPORA = ("tweets-en", "huffpost-en", "thucnews-titles-zh", "toutiao-zh")
 
 _DEV_SHARE, _TEST_SHARE = 0.05, 0.1  # the second is for a corpus that has no test file
 _SURELY_NOT, _SURELY = 0.15, 0.7  # the teacher's probabilities that settle a harm
+_PLAINLY_NOT = 0.025
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,13 @@ class Post:
     @property
     def chinese(self) -> bool:
         return bool(CHINESE.search(self.text))
+
+    def settled_by(self, scores: Iterable[float]) -> bool:
+        """Whether a model's probabilities for `HARMS` leave no doubt of what the post was judged to be."""
+        pairs = [(harm, p) for harm, p in zip(HARMS, scores, strict=True) if harm != "profanity"]
+        if self.harmful:
+            return self.labelled and all(p >= _SURELY if harm in self.harms else p <= _SURELY_NOT for harm, p in pairs)
+        return self.judged and all(p <= _PLAINLY_NOT for _, p in pairs)
 
     def taught_by(self, teacher: Mapping[str, float]) -> "Post":
         """The teacher settles what nobody judged. Against a corpus's own label, it has half of the say."""

@@ -4,7 +4,7 @@ import copy
 import logging
 import random
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,8 +18,8 @@ from starters.batching import Item, items_of, micro_batches, padded
 from starters.judgements import HARMS, LABELS, TOPICS
 from starters.sources import Post
 from starters.translation import translate_some
-from textsift.models.encoder.encoder import Encoder
-from textsift.models.encoder.network import EARLY_LAYERS, Bert
+from textsift.models.encoder.encoder import Encoder, Packed
+from textsift.models.encoder.network import EARLY_LAYERS, Bert, Part, padding
 from textsift.train.fine_tuning import has_bfloat16
 
 log = logging.getLogger(__name__)
@@ -168,7 +168,7 @@ class Tuner:
                 rise, fall = max(number - _HEAD_START, 0) / min(100, len(steps) / 12), 1 - (number - 1) / len(steps)
                 for group, (part, rate) in zip(optimiser.param_groups, groups, strict=True):
                     group["lr"] = rate * (fall if part is self._heads else min(rise, fall))
-                self._round_weights()
+                self._working.layers.load_state_dict(self.layers.state_dict())
                 values, parts = zip(*pool.map(gradients, step), strict=True)
                 for parameter, first, *others in zip(parameters, *parts, strict=True):
                     parameter.grad = sum(others, first).float()
@@ -183,22 +183,27 @@ class Tuner:
                     torch.save((number, self.learned.state_dict(), optimiser.state_dict()), draft)
                     draft.replace(checkpoint)
 
-    def _round_weights(self) -> None:
-        self._working.layers.load_state_dict(self.layers.state_dict())
-
-    def scores(self, posts: Sequence[Post]) -> Tensor:
-        """[posts, harms] probabilities."""
-        self._round_weights()
-        items = items_of(posts, self._encoder.tokenizer)
-        batches = micro_batches(items)
+    def scorer(self) -> Callable[[Sequence[Post]], Tensor]:
+        """From posts to [posts, harms] logits, by the layers as they are now. A CPU uses 8 bits, at twice the speed."""
+        network = copy.deepcopy(self._encoder.network, {id(self._encoder.network.words): self._encoder.network.words})
+        network.layers.load_state_dict(self.layers.state_dict())
+        encoder = Encoder(self._encoder.name, network, self._encoder.tokenizer, self._device)
+        if self._device.type == "cpu":
+            encoder.use("int8")
 
         @torch.inference_mode()
         def score(batch: Sequence[Item]) -> Tensor:
-            ids, mask = padded(batch, self._device)
-            logits: Tensor = self._heads[1](_states(self._working, ids, mask)[1], mask, len(batch))
-            return logits.sigmoid().cpu()
+            ids, mask = padded(batch, torch.device("cpu"))
+            lengths = mask.sum(1)
+            states = encoder.run(Part.LATE, encoder.run(Part.EARLY, Packed(ids[mask], lengths))).values.float()
+            index, mask = (part.to(self._device) for part in padding(lengths))
+            logits: Tensor = self._heads[1](states[index], mask, len(batch))
+            return logits.cpu()
 
-        with _threads() as pool:
-            found = torch.cat(list(pool.map(score, batches)))
-        rows = {id(item): row for row, item in enumerate(item for batch in batches for item in batch)}
-        return found[[rows[id(item)] for item in items]]
+        def scores(posts: Sequence[Post]) -> Tensor:
+            items = items_of(posts, encoder.tokenizer)
+            batches = micro_batches(items)
+            rows = {id(item): row for row, item in enumerate(item for batch in batches for item in batch)}
+            return torch.cat(list(map(score, batches)))[[rows[id(item)] for item in items]]
+
+        return scores
