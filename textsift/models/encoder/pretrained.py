@@ -133,7 +133,7 @@ def _weights(source: str, config: Any, local_files_only: bool, own_folder: bool)
     try:
         file = cached_file(source, "model.safetensors", local_files_only=local_files_only)
         # Copying over a mapped file kills the process. The hub's cache never changes a file, but people do.
-        stored = load(Path(file).read_bytes()) if own_folder else load_file(file)
+        stored = load(Path(file).read_bytes()) if own_folder else _mapped(str(file))
     except OSError:  # older and larger checkpoints come in other files
         from transformers import AutoModel
 
@@ -143,6 +143,11 @@ def _weights(source: str, config: Any, local_files_only: bool, own_folder: bool)
         name.removeprefix(prefix).replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias"): tensor.float()
         for name, tensor in stored.items()
     }
+
+
+def _mapped(file: str) -> dict[str, Tensor]:
+    """The embeddings get a mapping of their own, so that the layers' leaves memory once tuned ones replace them."""
+    return load_file(file) | {name: tensor for name, tensor in load_file(file).items() if "embeddings." in name}
 
 
 def _converted(theirs: dict[str, Tensor], config: Any) -> Bert:
