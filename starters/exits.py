@@ -156,13 +156,14 @@ def add_exits(recipe: Recipe, folder: Path) -> None:
     """Replaces those that the starters in the folder have. Their policy must be final, since it sets the limits."""
     loader = BundleLoader(recipe.encoder.device, runtime="int8")
     bundles = {kind: loader.open(folder / kind, early_exit=False) for kind in ("spam", "labels")}
-    taught, *tried = (lessons(bundles, texts(recipe.root)) for texts in (training_pieces, dev_texts, buried_texts))
+    taught, tried = (lessons(bundles, texts(recipe.root)) for texts in (training_pieces, dev_texts))
     for kind, bundle in bundles.items():
         door = fitted(taught[kind])
-        plain, buried = ((guessed(door, some[kind]), some[kind].logits) for some in tried)
-        door.limits = limits_for(bundle, *plain)
+        door.limits = limits_for(bundle, guessed(door, tried[kind]), tried[kind].logits)
         if kind == "spam":  # the same for the labels would send a third more text through the whole encoder
-            door.limits = door.limits.minimum(limits_for(bundle, *buried, _BURIED_LENIENCE))
+            buried = lessons({kind: bundle}, buried_texts(recipe.root))[kind]
+            lower = limits_for(bundle, guessed(door, buried), buried.logits, _BURIED_LENIENCE)
+            door.limits = door.limits.minimum(lower)
         log.info("%s: %.0f%% of the pieces leave early", kind, 100 * _share_leaving(door, taught[kind]))
         store(bundle, door, recipe.examples(kind), folder / kind)
     keep_one_tuning(folder)
