@@ -33,7 +33,7 @@ _EMOTES = (
 )
 _LEET = str.maketrans("aeiost", "431057")
 _BURIED = 0.06
-_LONGEST_FILLER = 110  # bytes
+_LONGEST_FILLER = 160  # bytes
 
 
 class Augmenter:
@@ -66,7 +66,7 @@ class Augmenter:
             if self._random.random() < chance:
                 text = change(text)
         if self._random.random() < _BURIED:
-            return replace(post, text=self._buried(text, chinese), topic=None)
+            return self.buried(replace(post, text=text))
         return replace(post, text=text)
 
     def _beside(self, text: str, extra: str, first: float = 0.15) -> str:
@@ -88,14 +88,15 @@ class Augmenter:
     def _unpunctuated(self, text: str) -> str:
         return re.sub(r"[，。！？、；：【】“”]|[,.!?;:](?= |$)", "", text) or text
 
-    def _buried(self, text: str, chinese: bool) -> str:
+    def buried(self, post: Post) -> Post:
         """Among up to seven harmless posts, as many as still make one piece for the encoder."""
-        parts = [text]
+        parts, chinese = [post.text], post.chinese
         after = self._random.choice((0, 0, 0.5))
         for filler in self._random.choices(self._fillers[chinese], k=self._random.randint(1, 7)):
             if len("。".join([*parts, filler]).encode()) < WHOLE_BYTES:
                 parts.insert(len(parts) if self._random.random() < after else 0, filler)
-        return self._random.choice(("。", "。", "，", " ", "\n") if chinese else (". ", ". ", " ", "\n")).join(parts)
+        joint = self._random.choice(("。", "。", "，", " ", "\n") if chinese else (". ", " ", " ", "\n"))
+        return replace(post, text=joint.join(parts), topic=None)
 
     def _misspelt(self, text: str) -> str:
         rate = self._random.choice((0.1, 0.2, 0.4))

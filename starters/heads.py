@@ -1,10 +1,12 @@
 """Trains the three starters on a tuned encoder."""
 
+import random
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from starters.augmentation import Augmenter
 from starters.judgements import LABELS
 from starters.mixture import QUOTAS, Shares, Taught, drawn, mixture
 from starters.sources import HELD_OUT, TOPIC_CORPORA, Post, posts
@@ -16,7 +18,7 @@ from textsift.train.training import Trained, TrainingConfig, train_on
 
 OPTIONS: dict[str, dict[str, object]] = {
     "spam": {"epochs": 3, "ngrams": 280_000},
-    "labels": {"epochs": 2, "passage": 1, "width": 128, "heads": 4},
+    "labels": {"epochs": 2, "passage": 1, "width": 128, "heads": 4, "ngrams": 200_000},
     "topic": {"early": True, "rank": 64, "class_weight": 1.0},
 }
 _SHARES = Shares(harmful=1.0, harmless=0.7, written=0.8, quotas=0.4)
@@ -64,7 +66,11 @@ class Recipe:
             return [post for post in some if not post.harms or len(post.text.encode()) <= WHOLE_BYTES]
         # A third of the abuse is enough to show that it is no spam. The spam comes once more, as it was written.
         plain = [post for post in drawn(self.root, _EPOCH, Shares(), self.taught) if "spam" in post.harms]
-        return [post for i, post in enumerate(some) if "offensive" not in post.harms or i % 3 == 0] + plain
+        rows = [post for i, post in enumerate(some) if "offensive" not in post.harms or i % 3 == 0] + plain
+        # English spam is the most easily lost among harmless posts. Ham is buried too, so that length says nothing.
+        spam = [post for post in plain if post.language == "en"]
+        ham = random.Random(0).sample([post for post in some if post.clean and post.language == "en"], len(spam))
+        return rows + list(map(Augmenter(some, seed=_EPOCH + 1).buried, spam + ham))
 
     def examples(self, kind: str) -> list[Example]:
         return examples(kind, self._rows(kind))
