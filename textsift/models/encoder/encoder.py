@@ -225,8 +225,7 @@ class Encoder:
         lengths = tokens.lengths[order]
         places = ranges(tokens.starts[order], lengths)
         counts = [sum(sizes[row] for row in batch) for batch in batches]
-        targets = upload(places, self.device)
-        inputs = tokens.values.index_select(0, places if tokens.values.is_cpu else targets)
+        inputs = tokens.values.index_select(0, upload(places, tokens.values.device))
         encoded = run(inputs.split(counts), lengths.split(list(map(len, batches))))
-        for some, part in zip(targets.split(counts), encoded, strict=True):
+        for some, part in zip(upload(places, self.device).split(counts), encoded, strict=True):
             states.index_copy_(0, some, part)
