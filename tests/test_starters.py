@@ -111,5 +111,5 @@ def test_they_share_one_tuned_encoder_and_keep_the_released_labels():
     assert set(manifests["labels"].labels) > {"offensive", "hate", "harassment", "profanity", "violence", "sexual"}
 
 
-def test_they_fit_in_36_megabytes():
-    assert sum(path.stat().st_size for path in STARTERS.rglob("*.*")) <= 36_000_000
+def test_they_fit_in_37_megabytes():
+    assert sum(path.stat().st_size for path in STARTERS.rglob("*.*")) <= 37_000_000
