@@ -3,7 +3,7 @@
 import logging
 import random
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -125,16 +125,9 @@ def limits_for(bundle: Bundle, guesses: Tensor, logits: Tensor, lenience: float 
     return limits
 
 
-def unseen_texts(root: Path) -> list[str]:
-    """Everyday posts too, since those of them that are flagged lie nearest to the thresholds."""
-    return _prepared(text for kind in UNSEEN_SOURCES for text in kind.texts(root, "dev"))
-
-
-def seen_texts(root: Path) -> list[str]:
-    return _prepared(post.text for corpus in QUOTAS for post in posts(root, corpus, "dev")[:400] if post.harmful)
-
-
-def _prepared(texts: Iterable[str]) -> list[str]:
+def dev_texts(root: Path) -> list[str]:
+    texts = [text for kind in _HARMFUL for text in kind.texts(root, "dev")]
+    texts += [post.text for corpus in QUOTAS for post in posts(root, corpus, "dev")[:400] if post.harmful]
     return list(dict.fromkeys(normalise(capped(text)) for text in texts))
 
 
@@ -146,7 +139,7 @@ def buried_texts(root: Path, split: Split = "dev") -> list[str]:
         pool = [text for text in fillers[kind.name.split()[0]] if len(text.encode()) <= _LONGEST_FILLER]
         some = kind.texts(root, split)[:_BURIED]
         texts += [" ".join([*draw.sample(pool, count), text]) for text in some for count in (2, 5)]
-    return _prepared(texts)
+    return list(dict.fromkeys(normalise(capped(text)) for text in texts))
 
 
 def store(bundle: Bundle, door: Exit, rows: Sequence[Example], folder: Path) -> None:
@@ -163,10 +156,10 @@ def add_exits(recipe: Recipe, folder: Path) -> None:
     """Replaces those that the starters in the folder have. Their policy must be final, since it sets the limits."""
     loader = BundleLoader(recipe.encoder.device, runtime="int8")
     bundles = {kind: loader.open(folder / kind, early_exit=False) for kind in ("spam", "labels")}
-    taught, *tried = (lessons(bundles, texts(recipe.root)) for texts in (training_pieces, unseen_texts, seen_texts))
+    taught, tried = (lessons(bundles, texts(recipe.root)) for texts in (training_pieces, dev_texts))
     for kind, bundle in bundles.items():
         door = fitted(taught[kind])
-        door.limits = torch.minimum(*(limits_for(bundle, guessed(door, t[kind]), t[kind].logits) for t in tried))
+        door.limits = limits_for(bundle, guessed(door, tried[kind]), tried[kind].logits)
         if kind == "spam":  # the same for the labels would send a third more text through the whole encoder
             buried = lessons({kind: bundle}, buried_texts(recipe.root))[kind]
             lower = limits_for(bundle, guessed(door, buried), buried.logits, _BURIED_LENIENCE)
