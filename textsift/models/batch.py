@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -12,6 +11,7 @@ from torch import Tensor
 from textsift.models.device import upload
 from textsift.models.encoder.encoder import Encoder, Packed, ranges
 from textsift.models.encoder.states import Encode
+from textsift.models.lazy import lazy
 from textsift.models.text.letters import CHINESE
 from textsift.models.text.ngrams import NgramCounter
 from textsift.models.text.normalise import Span
@@ -45,11 +45,11 @@ class Batch:
     def __len__(self) -> int:
         return len(self.texts)
 
-    @cached_property
+    @lazy
     def pieces(self) -> list[str]:
         return pieces_of(self.texts, self.spans)
 
-    @cached_property
+    @lazy
     def states(self) -> Packed:
         if self.encoded is not None:
             return self.encoded
@@ -60,28 +60,28 @@ class Batch:
         """The same texts with their states after the encoder's early layers."""
         return Batch(self.texts, self.spans, None, self.encode_early, self.counter) if self.encode_early else self
 
-    @cached_property
+    @lazy
     def counts(self) -> Tensor:
         """[texts] how many pieces each has."""
         return torch.from_numpy(np.fromiter(map(len, self.spans), np.int64))
 
-    @cached_property
+    @lazy
     def firsts(self) -> Tensor:
         """[texts] the row of each one's first piece."""
         return self.counts.cumsum(0) - self.counts
 
-    @cached_property
+    @lazy
     def owners(self) -> Tensor:
         """[pieces] the text that each belongs to."""
         return torch.arange(len(self)).repeat_interleave(self.counts)
 
-    @cached_property
+    @lazy
     def shares(self) -> Tensor:
         """[pieces] each one's part of its text, by characters."""
         sizes = torch.tensor([end - start + 1.0 for row in self.spans for start, end in row])
         return sizes / torch.zeros(len(self)).index_add(0, self.owners, sizes)[self.owners]
 
-    @cached_property
+    @lazy
     def vectors(self) -> Tensor:
         """[texts, width] the mean state of each whole text."""
         means = self.states.means

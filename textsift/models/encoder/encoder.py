@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial, reduce
+from functools import cache, partial, reduce
 from itertools import chain
 
 import numpy as np
@@ -20,6 +20,7 @@ from textsift.models.encoder.trial import TOLERANCE, Trial
 from textsift.models.encoder.tuning import Tuning
 from textsift.models.gpu.memory import TokenBudget
 from textsift.models.gpu.self_check import SelfCheck, first_line
+from textsift.models.lazy import lazy
 from textsift.models.text.normalise import Span
 
 # On a CPU a batch's activations should stay in cache; a GPU wants far more work for each launch.
@@ -49,7 +50,7 @@ class Packed:
     def joined(parts: Sequence["Packed"]) -> "Packed":
         return Packed(torch.cat([part.values for part in parts]), torch.cat([part.lengths for part in parts]))
 
-    @cached_property
+    @lazy
     def starts(self) -> Tensor:
         return self.lengths.cumsum(0) - self.lengths
 
@@ -64,7 +65,7 @@ class Packed:
         every = torch.arange(len(self.values), device=device)
         return torch.nn.functional.embedding_bag(every, self.values.float(), upload(self.starts, device), mode=mode)
 
-    @cached_property
+    @lazy
     def means(self) -> Tensor:
         return self.pooled("mean")
 
