@@ -62,7 +62,8 @@ def serve(
     with console(settings, opened) as address:
         on_stop(stopping.set)
         log.info("the console is at %s, with the database %s", address, opened)
-        stopping.wait()
+        while not stopping.wait(0.2):  # a signal that reaches another thread does not wake this one
+            pass
     opened.close()
 
 
