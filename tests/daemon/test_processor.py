@@ -48,7 +48,8 @@ def judged(registry, values, **route):
     limits, place = dict.fromkeys(["verdicts", "mods", "topics", "dead"], LIMIT), Partition("posts", 0)
     records = [v if isinstance(v, Record) else Record(place, i, b"k", v) for i, v in enumerate(values)]
     with InferenceQueue(10_000, 10_000).running() as queue:
-        return WindowProcessor(registry, queue, [Route(**route)], "dead", limits).process(records)
+        processor = WindowProcessor(registry, queue, [Route(**route)], "dead", limits)
+        return processor.finish(processor.begin(records))
 
 
 def among_good(registry, value):

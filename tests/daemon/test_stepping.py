@@ -6,6 +6,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from harness.brokers import until
 from textsift.config.settings import Route
 from textsift.daemon.monitoring.health import Health
 from textsift.daemon.pipeline.processor import WindowProcessor
@@ -86,13 +87,13 @@ class Output:
 
 
 class Rig:
-    def __init__(self, registry, queue, decode=decode_json):
+    def __init__(self, registry, queue, decode=decode_json, window=1000):
         self.now, self.tick, self.group, self.output = 0.0, 0.0, Group(2), Output()
         self.health = Health(60, self.clock)
         processor = WindowProcessor(
             registry, queue, [Route()], "dead", {"verdicts": 9999, "dead": 9999}, {"json": decode}
         )
-        self.worker = Worker(self.group, processor, self.output, Mock(), self.health, 1000, 99_999, self.clock)
+        self.worker = Worker(self.group, processor, self.output, Mock(), self.health, window, 99_999, self.clock)
         self.step("read", "read")  # it joins, and fetches
 
     def clock(self):
@@ -174,6 +175,20 @@ def test_an_unexpected_error_in_the_read_thread_is_told_by_type_and_place(rig):
     rig.worker.run()
     assert str(rig.health.failure).startswith("the read thread died: ValueError in ") and rig.group.closed
     assert "text" not in str(rig.health.failure)
+
+
+@pytest.mark.parametrize(("capacity", "begun"), [(9999, 2), (1, 1)])
+def test_a_backlogs_next_window_is_begun_early_if_there_is_room_and_a_shutdown_finishes_it(registry, capacity, begun):
+    queue, read = InferenceQueue(9999, capacity), []
+    rig = Rig(registry, queue, lambda record: read.append(record) or decode_json(record), window=4)
+    turn = threading.Thread(target=rig.step, args=["process"])
+    turn.start()
+    until(lambda: len(read) == begun and queue.load("stream"))
+    rig.health.stopping.set()
+    with queue.running():
+        turn.join(60)
+        rig.step("process", "publish", "drain")
+    assert (rig.output.ids, rig.group.committed) == (EVERY_ID[:begun], {A: begun})
 
 
 def test_a_record_that_cannot_be_read_yet_pauses_its_own_partition_alone(registry):

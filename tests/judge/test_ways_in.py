@@ -74,7 +74,8 @@ def streamed(registry, settings, records=RECORDS, context=None):
     """Each record's messages, without their `source`."""
     with InferenceQueue(10_000, 10_000).running() as queue:
         limits = dict.fromkeys(["dead", *settings.outputs], 100_000)
-        outcomes = WindowProcessor(registry, queue, settings.routes, "dead", limits, context=context).process(records)
+        processor = WindowProcessor(registry, queue, settings.routes, "dead", limits, context=context)
+        outcomes = processor.finish(processor.begin(records))
     messages = [[json.loads(message.value) for message in outcome.messages] for outcome in outcomes]
     return [[{key: value for key, value in m.items() if key != "source"} for m in each] for each in messages]
 

@@ -1,14 +1,16 @@
 """The queue in front of the models, a batch at a time."""
 
 import itertools
+import threading
 from concurrent.futures import wait
+from queue import SimpleQueue
 
 import pytest
 
 from textsift.errors import TextsiftError
 from textsift.messages.dead_letters import Rejected
 from textsift.models.engine import Engine, Request
-from textsift.serving.inference import InferenceQueue, QueueFull
+from textsift.serving.inference import LARGE_BATCH, InferenceQueue, QueueFull
 
 
 class Echo(Engine):
@@ -104,3 +106,45 @@ def test_callers_that_come_straight_back_share_a_batch_and_another_lane_does_not
         assert all(call.result(60) for call in calls)
         assert submit(queue, "stream", engine, "s").result(60) == ["S"]
     assert ["".join(batch) for batch in engine.batches] == ["ab", "cd", "ef", "s"]
+
+
+class Held(Echo):
+    """Each batch waits until the test lets its first text go."""
+
+    def __init__(self):
+        super().__init__()
+        self.begun, self.gates = SimpleQueue(), {letter: threading.Event() for letter in "abcxy"}
+
+    def classify(self, requests):
+        self.begun.put("".join(request.text[0] for request in requests))
+        assert self.gates[requests[0].text[0]].wait(60)
+        return super().classify(requests)
+
+
+def test_two_threads_run_large_batches_side_by_side_and_another_lane_gets_the_first_that_is_free():
+    engine = Held()
+    with InferenceQueue(4 * LARGE_BATCH, 99_999, threads=2).running() as queue:
+        windows = [submit(queue, "stream", engine, letter * LARGE_BATCH) for letter in "abc"]
+        assert {engine.begun.get(timeout=60) for _ in "ab"} == {"a", "b"}
+        call = submit(queue, "api", engine, "x")
+        for gate, following in ("bx", "xc"):
+            engine.gates[gate].set()
+            assert engine.begun.get(timeout=60) == following
+        assert call.result(60) == ["X"] and not windows[0].done()
+        for gate in "ac":
+            engine.gates[gate].set()
+        assert [window.result(60)[0][0] for window in windows] == ["A", "B", "C"]
+    assert queue.load("stream") == 0
+
+
+def test_small_jobs_wait_for_their_lanes_batch_though_a_thread_is_free():
+    engine = Held()
+    with InferenceQueue(999, 999, threads=2).running() as queue:
+        submit(queue, "api", engine, "a")
+        assert engine.begun.get(timeout=60) == "a"
+        calls = [submit(queue, "api", engine, letter) for letter in "bc"]
+        submit(queue, "stream", engine, "y")
+        assert engine.begun.get(timeout=60) == "y"
+        for gate in engine.gates.values():
+            gate.set()
+        assert (engine.begun.get(timeout=60), [call.result(60) for call in calls]) == ("bc", [["B"], ["C"]])

@@ -103,6 +103,7 @@ def _start_models(
     from textsift.serving.inference import InferenceQueue
     from textsift.serving.loading import ModelSet, bundle_loader
     from textsift.serving.registry import ModelRegistry
+    from textsift.serving.threads import batches_at_once
 
     loader = bundle_loader(settings.worker, rank)
     registry = ModelRegistry(ModelSet.load(settings, loader), settings.worker.cached_results, ModelGauges().show)
@@ -110,7 +111,8 @@ def _start_models(
     window_tokens = settings.worker.window_tokens or windows[loader.device.type]
     batch_size = window_tokens * _CHARACTERS_A_TOKEN
     capacity = settings.api.queue_characters or _QUEUE_CHARACTERS[loader.device.type]
-    queue = stack.enter_context(InferenceQueue(batch_size, capacity, record_usage).running())
+    threads = batches_at_once(loader.device, settings.worker.runtime)
+    queue = stack.enter_context(InferenceQueue(batch_size, capacity, record_usage, threads=threads).running())
 
     def take_up(new: Settings) -> None:
         old, models = registry.served.models.described(), ModelSet.load(new, loader)

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from itertools import count
+from itertools import accumulate, count
 from typing import NamedTuple
 
 from textsift.messages.dead_letters import TryLater
@@ -26,6 +26,10 @@ class Postponed(NamedTuple):
 
     offset: int
     until: TryLater
+
+
+def _budgeted(record: Record) -> int:
+    return len(record.value or b"") + 1
 
 
 class Ledger:
@@ -82,12 +86,16 @@ class Ledger:
             self._first[partition] = offset
             self._leases[partition] = next(self._numbers)
 
+    def fills(self, tokens: int) -> bool:
+        """Whether enough is waiting for a whole window of that budget."""
+        return any(size >= tokens * _BYTES_A_TOKEN for size in accumulate(map(_budgeted, self._waiting)))
+
     def take(self, tokens: int) -> Window:
         """The next window: all that is waiting, as far as it fits the budget. A larger record goes alone."""
         records: list[Record] = []
         ends, self._passed = self._passed, {}
         room, size = tokens * _BYTES_A_TOKEN, 0
-        while self._waiting and ((room := room - len(self._waiting[0].value or b"") - 1) >= 0 or not records):
+        while self._waiting and ((room := room - _budgeted(self._waiting[0])) >= 0 or not records):
             records.append(record := self._waiting.popleft())
             ends[record.partition] = record.offset + 1
             size += record.size + _OVERHEAD

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from textsift.daemon.monitoring import metrics
 from textsift.daemon.pipeline.rejections import Rejections
 from textsift.judge.decide import Context, Judged
 from textsift.judge.shadows import compare
-from textsift.judge.step import Judge, queued
+from textsift.judge.step import Answers, Judge, queued
 from textsift.messages.dead_letters import Rejected, TryLater, dead_letter
 from textsift.messages.formats.decoders import PLAIN_DECODERS, Decoder
 from textsift.messages.json_text import to_json
@@ -20,6 +21,8 @@ from textsift.messages.records import Outgoing, Partition, Record
 from textsift.messages.verdicts import Verdict, verdict_records
 from textsift.serving.inference import InferenceQueue
 from textsift.serving.registry import ModelRegistry, Served
+
+_LANE = "stream"
 
 
 @dataclass(slots=True)
@@ -31,14 +34,27 @@ class Outcome:
     verdict: Verdict | None = None
     reason: str | None = None  # of a dead letter
     skip: str | None = None  # the reason for skipping it
-    later: TryLater | None = None  # it has no outcome yet, and must be read again
+
+
+@dataclass(frozen=True)
+class Begun:
+    """A window that is decoded, and whose posts are with the models."""
+
+    records: list[Record]
+    decoded: list[Post | Outcome]  # for each record
+    later: list[tuple[Record, TryLater]]  # the first record of each partition that must be read again
+    served: Served
+    judge: Judge
+    answers: Future[Answers]
+    seconds: float  # that it has taken so far
 
 
 class WindowProcessor:
     """Decodes a window's records, has the posts judged, and encodes what is to be written.
 
     processor = WindowProcessor(registry, queue, [Route()], "dead-letters", limits)
-    (outcome,) = processor.process([Record(Partition("posts", 0), 0, None, b'{"text": "hello"}')])
+    begun = processor.begin([Record(Partition("posts", 0), 0, None, b'{"text": "hello"}')])
+    (outcome,) = processor.finish(begun)
     """
 
     def __init__(
@@ -58,41 +74,42 @@ class WindowProcessor:
         self._dead_letters, self._limits = dead_letters, limits
         self._decoders, self._context = decoders, context
 
-    def process(self, records: Sequence[Record]) -> list[Outcome]:
-        """An outcome for each record, in order, but none after a partition's first that is for `later`.
+    def has_room(self, begun: int) -> bool:
+        """For one more window besides so many. Each of the models' threads should find its next one waiting."""
+        return begun <= self._queue.threads and not self._queue.full(_LANE, None)
 
-        Blocks while the models work.
-        """
+    def begin(self, records: Sequence[Record]) -> Begun:
+        """It leaves out a partition's records from the first that cannot be decoded yet."""
         started, served = time.perf_counter(), self._registry.served
-        records, decoded = self._decode_all(records, served)
-        posts = {place: post for place, post in enumerate(decoded) if isinstance(post, Post)}
-        judge = Judge(queued(served.engine, self._queue, "stream"), served.models.policy, self._context)
-        batch, submitted = list(posts.values()), time.perf_counter()
-        answers = judge.classify(batch).result()
-        waited = time.perf_counter() - submitted
-        judged = dict(zip(posts, judge.decide(batch, answers), strict=True))
-        outcomes = [
-            each if isinstance(each, Outcome) else self._outcome(records[place], judged[place])
-            for place, each in enumerate(decoded)
-        ]
-        self._rejections.note((o.record.partition.topic, o.reason) for o in outcomes if o.messages)
-        metrics.STAGE_SECONDS.labels("messages").observe(time.perf_counter() - started - waited)
-        if served.models.shadows:
-            self._run_shadows(served, judged, outcomes)
-        return outcomes
-
-    def _decode_all(self, records: Sequence[Record], served: Served) -> tuple[list[Record], list[Post | Outcome]]:
-        taken, decoded = [], []
-        postponed: set[Partition] = set()
+        taken: list[Record] = []
+        decoded: list[Post | Outcome] = []
+        later: dict[Partition, tuple[Record, TryLater]] = {}
         for record in records:
-            if not postponed or record.partition not in postponed:
-                taken.append(record)
+            if not later or record.partition not in later:
                 try:
                     decoded.append(self._decode(record, served))
-                except TryLater as later:
-                    decoded.append(Outcome(record, later=later))
-                    postponed.add(record.partition)
-        return taken, decoded
+                    taken.append(record)
+                except TryLater as until:
+                    later[record.partition] = record, until
+        judge = Judge(queued(served.engine, self._queue, _LANE), served.models.policy, self._context)
+        answers = judge.classify([post for post in decoded if isinstance(post, Post)])
+        return Begun(taken, decoded, list(later.values()), served, judge, answers, time.perf_counter() - started)
+
+    def finish(self, begun: Begun) -> list[Outcome]:
+        """An outcome for each record, in order. Blocks while the models work."""
+        answers = begun.answers.result()
+        started = time.perf_counter()
+        posts = {place: post for place, post in enumerate(begun.decoded) if isinstance(post, Post)}
+        judged = dict(zip(posts, begun.judge.decide(list(posts.values()), answers), strict=True))
+        outcomes = [
+            each if isinstance(each, Outcome) else self._outcome(begun.records[place], judged[place])
+            for place, each in enumerate(begun.decoded)
+        ]
+        self._rejections.note((o.record.partition.topic, o.reason) for o in outcomes if o.messages)
+        metrics.STAGE_SECONDS.labels("messages").observe(begun.seconds + time.perf_counter() - started)
+        if begun.served.models.shadows:
+            self._run_shadows(begun.served, judged, outcomes)
+        return outcomes
 
     def _decode(self, record: Record, served: Served) -> Post | Outcome:
         route = self._routes[record.partition.topic]

@@ -1,7 +1,7 @@
 """The worker's three threads, around one ledger.
 
     read:     polls Kafka, follows rebalances, commits
-    process:  takes a window and gives each record its outcome
+    process:  takes windows and gives each record its outcome
     publish:  writes the outcomes and waits for their acknowledgement
 
 Reading never waits for the other two, so slow models or a stalled output cannot get the worker evicted.
@@ -18,7 +18,7 @@ from textsift.daemon.monitoring import metrics
 from textsift.daemon.monitoring.health import Health
 from textsift.daemon.monitoring.outages import Outages
 from textsift.daemon.pipeline.ledger import Ledger, Postponed, Window
-from textsift.daemon.pipeline.processor import Outcome, WindowProcessor
+from textsift.daemon.pipeline.processor import Begun, Outcome, WindowProcessor
 from textsift.daemon.pipeline.publisher import Publisher
 from textsift.daemon.pipeline.recorder import MetricsRecorder
 from textsift.kafka import GroupConsumer, Unavailable
@@ -27,7 +27,7 @@ from textsift.messages.records import Partition
 log = logging.getLogger(__name__)
 
 STOP_SECONDS = 6.0  # to finish the open windows; committing and leaving the group take the rest of ten
-_OPEN_WINDOWS = 3
+_OPEN_WINDOWS = 4
 _POLL_SECONDS = 0.05
 _COMMIT_SECONDS = 0.25
 _TRICKLE = 32  # records in one poll
@@ -69,6 +69,7 @@ class Worker:
         self._rewinding = False
         self._publishing = False
         self._closed = False
+        self._begun: deque[tuple[Window, Begun]] = deque()  # the processing thread's own
         self._committed: dict[Partition, int] = {}
         self._lag_reported: set[Partition] = set()
         self._joined = False
@@ -242,26 +243,36 @@ class Worker:
         self._commit(now=True)
 
     def process(self) -> None:
-        """One turn of the processing thread. It takes whatever is waiting, and never waits for a window to fill."""
+        """One turn of the processing thread: it begins what windows it can, and finishes the oldest."""
+        while window := self._next_window():
+            begun = self._processor.begin(window.records)
+            metrics.WINDOW_RECORDS.observe(len(window.records))
+            self._begun.append((window, begun))
+            with self._changed:
+                for record, until in begun.later:
+                    self._ledger.postpone(window, record.partition, Postponed(record.offset, until))
+        if self._begun:
+            window, begun = self._begun.popleft()
+            outcomes = self._processor.finish(begun)
+            with self._changed:
+                self._processed.append((window, outcomes))
+                self._changed.notify_all()
+
+    def _next_window(self) -> Window | None:
+        """Idle models get whatever is waiting, and never wait for a window to fill. Busy ones get only full windows."""
 
         def possible() -> bool:
             held = self._rewinding or self._health.stopping.is_set()
             return self._ledger.waiting and self._ledger.open_windows < _OPEN_WINDOWS and not held
 
+        if self._begun and not self._processor.has_room(len(self._begun)):
+            return None
         with self._changed:
-            if not self._changed.wait_for(possible, 0.2):
-                return
-            window = self._ledger.take(self._window_tokens)
-        outcomes = self._processor.process(window.records)
-        metrics.WINDOW_RECORDS.observe(len(window.records))
-        with self._changed:
-            for outcome in outcomes:
-                if outcome.later:
-                    self._ledger.postpone(
-                        window, outcome.record.partition, Postponed(outcome.record.offset, outcome.later)
-                    )
-            self._processed.append((window, [outcome for outcome in outcomes if not outcome.later]))
-            self._changed.notify_all()
+            if self._begun:
+                due = possible() and self._ledger.fills(self._window_tokens)
+            else:
+                due = self._changed.wait_for(possible, 0.2)
+            return self._ledger.take(self._window_tokens) if due else None
 
     def publish(self) -> None:
         """One turn of the publishing thread. It may block for as long as a broker is away."""
