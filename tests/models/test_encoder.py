@@ -2,8 +2,11 @@ import copy
 import os
 import runpy
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -14,11 +17,13 @@ from transformers import AutoModel, AutoTokenizer
 
 from harness.toys import write_encoder
 from textsift.errors import UsageError
+from textsift.models.batch import Batch
 from textsift.models.bundle import BundleLoader
 from textsift.models.encoder import network, pretrained
-from textsift.models.encoder.encoder import plan_batches, plan_for_threads
+from textsift.models.encoder.encoder import Packed, plan_batches, plan_for_threads
 from textsift.models.encoder.pretrained import DEFAULT_LAYERS, DEFAULT_NAME
 from textsift.models.encoder.tokenizer import General, Unigram, read_tokenizer
+from textsift.models.encoder.word_rows import WordRows
 from textsift.models.manifest import file_hash
 
 TEXTS = ["free prize", "", "今天的比赛 was really nice, again and again! " * 9, "a", "the coach saw that goal 👍"]
@@ -202,3 +207,24 @@ def test_onnx_runtime_is_told_to_send_no_telemetry(monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
     runpy.run_module("textsift.models.encoder.__init__")
     assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+
+
+def test_word_rows_from_a_file_are_the_tables_though_few_are_kept(tmp_path):
+    table, draw = torch.randn(50, 6), np.random.default_rng(0)
+    save_file({"before": torch.ones(3), "words": table}, tmp_path / "w.safetensors")
+    rows = WordRows(tmp_path / "w.safetensors", "words", most=8)
+    for ids in draw.integers(0, 50, (40, 4)).repeat(2, 1):
+        assert np.array_equal(rows[ids], table.numpy()[ids])
+    assert copy.deepcopy(rows) is None
+
+
+def test_two_threads_encode_their_batches_at_once():
+    both = threading.Barrier(2, timeout=60)
+
+    def encode(pieces):
+        both.wait()
+        return Packed(torch.ones(1, 2), torch.tensor([1]))
+
+    with ThreadPoolExecutor(2) as pool:
+        vectors = pool.map(lambda text: Batch([text], [[(0, 1)]], encode=encode).vectors.tolist(), "ab")
+        assert list(vectors) == [[[1, 1]]] * 2

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 Value = TypeVar("Value")
 
 
-class lazy(Generic[Value]):  # noqa: N801
+class lazy(Generic[Value]):
     """Like `functools.cached_property`, which on Python 3.11 has one lock for all of a class's instances.
 
     Under that lock, no batch could be encoded while another thread encodes its own.

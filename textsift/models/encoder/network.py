@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from textsift.models.device import upload
+from textsift.models.encoder.word_rows import WordRows
 
 # Queries, keys and values, each [tokens, heads, head width], to their attention output of the same shape.
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
@@ -66,6 +67,7 @@ class Bert(nn.Module):
     """
 
     packed_attention = False  # whether it may use the kernel that needs no padding, while it is in half precision
+    word_rows: WordRows | None = None  # the same as `words`, where a file that never changes has them
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()

@@ -106,15 +106,16 @@ class _Graph:
 class OnnxBert:
     """Runs part of a `Bert`, with a batch for each thread. That is much faster than all threads on each operator.
 
-    The word table stays in torch, mapped from its file, so that the processes of a host share it.
+    The word table stays outside the graph, which would copy it.
 
         run = OnnxBert(network, Part.EARLY, int8=True, threads=2)
         first_states, second_states = run([first_ids, second_ids], [first_lengths, second_lengths])
     """
 
     def __init__(self, network: Bert, part: Part, int8: bool, threads: int) -> None:
-        self._words, self._places = network.words.weight.numpy(), network.places.weight.numpy()
-        self._part, self._heads, self._threads = part, network.shape.heads, threads
+        self._words, self._places = network.word_rows or network.words.weight.numpy(), network.places.weight.numpy()
+        self._part, self._heads = part, network.shape.heads
+        self._helpers = ThreadPoolExecutor(threads - 1, "encoder") if threads > 1 else None
         graph = _Graph(int8)
         x = "inputs" if part is Part.LATE else graph.norm("inputs", network.norm)
         for layer in network.layers_of(part):
@@ -140,12 +141,13 @@ class OnnxBert:
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
     def __call__(self, tokens: Iterable[Tensor], lengths: Iterable[Tensor]) -> list[Tensor]:
-        batches = list(tokens)
-        inputs, alone = map(self._inputs, batches, lengths), self._threads == 1 or len(batches) == 1
-        if alone or not threading.main_thread().is_alive():  # a pool takes no work after that has ended
-            return list(map(self._run, inputs))
-        with ThreadPoolExecutor(self._threads) as pool:
-            return list(pool.map(self._run, inputs))
+        batches = list(map(self._inputs, tokens, lengths))
+        if not self._helpers or not threading.main_thread().is_alive():  # a pool takes no work after that has ended
+            return list(map(self._run, batches))
+        offers = [self._helpers.submit(self._run, batch) for batch in batches[1:]]
+        # The caller runs the first batch, and then each one that no helper has begun.
+        own = [self._run(batch) if i == 0 or offers[i - 1].cancel() else None for i, batch in enumerate(batches)]
+        return [offers[i - 1].result() if states is None else states for i, states in enumerate(own)]
 
     def _inputs(self, inputs: Tensor, lengths: Tensor) -> dict[str, Any]:
         counts, heads = lengths.numpy(), np.arange(self._heads)

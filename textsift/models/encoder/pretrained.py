@@ -14,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 from textsift.errors import UsageError
 from textsift.models.encoder.network import Bert, Shape
 from textsift.models.encoder.tokenizer import General, Tokenizer, as_unigram
+from textsift.models.encoder.word_rows import WordRows
 from textsift.models.manifest import file_hash
 
 DEFAULT_NAME = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -26,6 +27,7 @@ _DEFAULT_FILES = {
     "model.safetensors": "eaa086f0ffee582aeb45b36e34cdd1fe2d6de2bef61f8a559a1bbc9bd955917b",
 }
 
+_WORDS = "embeddings.word_embeddings.weight"
 BERT_NAMES = {
     "layer": "encoder.layer",
     "qkv": "attention.self.query attention.self.key attention.self.value",
@@ -82,7 +84,7 @@ def _read(source: str, layers: int | None, local_files_only: bool) -> tuple[Bert
     from transformers import AutoConfig
 
     own_folder = Path(source).is_dir()
-    if source == DEFAULT_NAME:
+    if default := source == DEFAULT_NAME:
         source = _verified_default(local_files_only)
     config = AutoConfig.from_pretrained(source, local_files_only=local_files_only)
     activation = getattr(config, "hidden_act", None) or getattr(config, "activation", None)
@@ -93,6 +95,8 @@ def _read(source: str, layers: int | None, local_files_only: bool) -> tuple[Bert
         )
     config.num_hidden_layers = min(layers or config.num_hidden_layers, config.num_hidden_layers)
     network = _converted(_weights(source, config, local_files_only, own_folder), config)
+    if default:
+        network.word_rows = WordRows(Path(source, "model.safetensors"), _WORDS)
     tokenizer = _tokenizer(source, network.shape.positions, local_files_only)
     # With no file to read, `transformers` makes a tokenizer that knows only its special tokens, and says nothing.
     if not network.shape.vocabulary / 2 < tokenizer.size <= network.shape.vocabulary:
@@ -158,7 +162,7 @@ def _converted(theirs: dict[str, Tensor], config: Any) -> Bert:
         places = places[config.pad_token_id + 1 :]
     if (segments := theirs.get("embeddings.token_type_embeddings.weight")) is not None:
         places = places + segments[0]
-    ours = {"words.weight": theirs["embeddings.word_embeddings.weight"], "places.weight": places}
+    ours = {"words.weight": theirs[_WORDS], "places.weight": places}
     for part in ("weight", "bias"):
         ours[f"norm.{part}"] = theirs[f"embeddings.LayerNorm.{part}"]
         for i in range(config.num_hidden_layers):

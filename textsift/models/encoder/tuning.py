@@ -33,4 +33,6 @@ class Tuning:
         stored, weights = load(self.content), pretrained.state_dict()
         for name in weights.keys() & stored.keys():
             weights[name] = weights[name] + stored[name].float() * stored[name + _STEPS]
-        return assembled(pretrained.shape, weights)
+        tuned = assembled(pretrained.shape, weights)
+        tuned.word_rows = pretrained.word_rows
+        return tuned
