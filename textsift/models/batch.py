@@ -10,8 +10,8 @@ from torch import Tensor
 
 from textsift.models.device import upload
 from textsift.models.encoder.encoder import Encoder, Packed, ranges
+from textsift.models.encoder.lazy import lazy
 from textsift.models.encoder.states import Encode
-from textsift.models.lazy import lazy
 from textsift.models.text.letters import CHINESE
 from textsift.models.text.ngrams import NgramCounter
 from textsift.models.text.normalise import Span

@@ -13,6 +13,7 @@ from torch import Tensor
 from textsift.errors import UsageError
 from textsift.models.device import upload
 from textsift.models.encoder.graphed import GraphedBert
+from textsift.models.encoder.lazy import lazy
 from textsift.models.encoder.network import Bert, Part, why_not_packed
 from textsift.models.encoder.pretrained import fingerprint
 from textsift.models.encoder.tokenizer import Tokenizer
@@ -20,7 +21,6 @@ from textsift.models.encoder.trial import TOLERANCE, Trial
 from textsift.models.encoder.tuning import Tuning
 from textsift.models.gpu.memory import TokenBudget
 from textsift.models.gpu.self_check import SelfCheck, first_line
-from textsift.models.lazy import lazy
 from textsift.models.text.normalise import Span
 
 # On a CPU a batch's activations should stay in cache; a GPU wants far more work for each launch.
