@@ -66,10 +66,10 @@ class Broker:
         if not self.real:
             Producer(self._config).list_topics(topic, timeout=10)
             return
-        admin = AdminClient(self._config)
+        admin = self.admin()
         settings = {key.replace("_", "."): str(value) for key, value in config.items()}
         admin.create_topics([NewTopic(topic, partitions, config=settings)])[topic].result(30)
-        until(lambda: admin.list_topics(timeout=10).topics.get(topic), what=topic)
+        self._partitions(admin, topic)
 
     def delete(self, topic: str) -> None:
         admin = self.admin()
@@ -88,7 +88,7 @@ class Broker:
         consumer.close()
 
     def admin(self) -> AdminClient:
-        return AdminClient(self._config)
+        return AdminClient(self._config | {"allow.auto.create.topics": False})
 
     def producer(self, **config: Any) -> Producer:
         settings = {key.replace("_", "."): value for key, value in config.items()}
@@ -112,9 +112,9 @@ class Broker:
         config = {"group.id": group or uuid.uuid4().hex, "enable.auto.commit": False, "enable.partition.eof": True}
         return Consumer(self._config | config | {"fetch.wait.max.ms": 20, "auto.offset.reset": "earliest"})
 
-    def _partitions(self, consumer: Any, topic: str) -> list[int]:
-        described: Any = until(lambda: consumer.list_topics(timeout=30).topics.get(topic), what=topic)
-        return list(described.partitions)
+    def _partitions(self, client: Any, topic: str) -> list[int]:
+        """Waits for the topic. It asks about no other, since a shared broker comes to hold hundreds."""
+        return until(lambda: list(client.list_topics(topic, timeout=30).topics[topic].partitions), what=topic)
 
     def read(self, topic: str, count: int = 0, seconds: float = 90) -> list[Any]:
         """All that is committed to the topic, once that is at least `count` records."""

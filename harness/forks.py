@@ -43,6 +43,7 @@ def serve(descriptor: int, preload: str) -> None:
     gc.disable()
     import_module(preload)
     gc.freeze()
+    gc.set_threshold(50_000)  # collecting as often as Python likes takes a twentieth of the tests' time
     gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that no fork needs waiting for
     listener = socket.socket(fileno=descriptor)

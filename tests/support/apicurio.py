@@ -26,7 +26,8 @@ class Apicurio:
 
     def __enter__(self):
         options = [
-            "-XX:TieredStopAtLevel=1",  # this and the next shorten its start
+            "-XX:TieredStopAtLevel=1",  # this and the next two shorten its start
+            "-XX:-BytecodeVerificationRemote",
             "-XX:+UseSerialGC",
             "-Dquarkus.http.host=127.0.0.1",
             f"-Dquarkus.http.port={self._port}",
