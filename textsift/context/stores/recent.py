@@ -15,7 +15,7 @@ class Recent(Generic[Value]):
     >>> for key in range(5):
     ...     recent.turn(now=0)
     ...     recent.put(key, "seen")
-    >>> [key for key in range(5) if recent.get(key)]
+    >>> sorted(key for generation in recent for key in generation)
     [2, 3, 4]
     """
 
@@ -30,9 +30,6 @@ class Recent(Generic[Value]):
         if age >= self._lifetime or len(self.young) + self.extra >= self._most:
             self.old = self.young if age < 2 * self._lifetime else {}
             self.young, self.extra, self._born = {}, 0, now
-
-    def get(self, key: int) -> Value | None:
-        return self.young.get(key) or self.old.get(key)
 
     def put(self, key: int, value: Value, extra: int = 0) -> None:
         self.young[key] = value
