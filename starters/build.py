@@ -23,9 +23,9 @@ from textsift.models.manifest import STARTERS, TUNING
 
 KINDS: tuple[str, ...] = ("spam", "labels", "topic")
 
-_EPOCHS = 2
+_EPOCHS = 1
 _SHARES = Shares(harmful=1.0, harmless=0.55, written=0.85, quotas=0.5)  # in each of the student's epochs
-_SCHEDULE = Schedule(rate=2e-4, layer_decay=0.9, temperature=2.0)
+_SCHEDULE = Schedule(rate=1e-4, layer_decay=0.9, temperature=2.0)
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,9 @@ class Build:
         return sorted((p for p in every.values() if not p.topic), key=lambda p: (p.judged, p.labelled, p.key))
 
     def teach(self) -> None:
+        some, served = self.to_teach(), Served(STARTERS)
         for teacher in self.teachers:
-            teacher.teach(self.to_teach(), Served(STARTERS))
+            teacher.teach(some, served)
 
     def tuner(self) -> Tuner:
         """The student goes on from the layers that the package holds."""

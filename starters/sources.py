@@ -32,6 +32,7 @@ SPAM_CORPORA = (
 TOPIC_CORPORA = ("tweets-en", "huffpost-en", "thucnews-titles-zh", "toutiao-zh")
 
 _DEV_SHARE, _TEST_SHARE = 0.05, 0.1  # the second is for a corpus that has no test file
+_TWIN_REPEATS = 3  # of the batches of hard look-alikes, which are few beside the others
 _SURELY_NOT, _SURELY = 0.15, 0.7  # the teacher's probabilities that settle a harm
 _PLAINLY_NOT = 0.025
 
@@ -104,6 +105,8 @@ def split_of(batch: Path) -> Split:
 
 def written_rows(language: str, split: Split) -> list[Row]:
     batches = [path for path in sorted(WRITTEN.glob(f"*-{language}-*.jsonl")) if split_of(path) == split]
+    if split == "train":
+        batches += [path for path in batches if path.name.startswith("twins")] * (_TWIN_REPEATS - 1)
     rows = [json.loads(line) for path in batches for line in path.read_bytes().splitlines()]
     return [row | {"key": key_of(row["text"])} for row in rows]
 
