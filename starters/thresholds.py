@@ -14,13 +14,13 @@ from textsift.models.manifest import NAME, Manifest, PolicyEntry, read_manifest
 # The share of everyday posts that each label may flag, in the language where it flags more. The labels of abuse
 # overlap, so the sum is more than all of them flag together. Swearing alone decides nothing.
 BUDGETS = {
-    "spam": 0.011,
-    "offensive": 0.0095,
+    "spam": 0.008,
+    "offensive": 0.0105,
     "harassment": 0.007,
     "hate": 0.0015,
     "violence": 0.0022,
     "sexual": 0.0012,
-    "self_harm": 0.0042,
+    "self_harm": 0.004,
     "illicit": 0.0018,
     "personal_data": 0.0005,
 }
@@ -33,8 +33,8 @@ _BLOCKED = 2  # of some 13,000 harmless posts; the highest are bargains and give
 # Options that change no weight, chosen on the same posts. On unseen sources the models are less sure in Chinese than in
 # English, and one threshold must serve both. A sentence that the encoder has read again needs hardly any penalty.
 _OPTIONS: dict[str, dict[str, float]] = {
-    "spam": {"chinese_shift": 0.4, "doubt": 0.2, "fewest_sentences": 3, "reread": 3},
-    "labels": {"chinese_shift": 0.5, "length_penalty": 0.35},
+    "spam": {"chinese_shift": 0.6, "doubt": 0.2, "fewest_sentences": 3, "reread": 3},
+    "labels": {"chinese_shift": 0.7, "length_penalty": 0.42},
 }
 
 
