@@ -26,7 +26,8 @@ class Apicurio:
 
     def __enter__(self):
         options = [
-            "-XX:TieredStopAtLevel=1",  # this and the next two shorten its start
+            "-XX:TieredStopAtLevel=1",  # this and the next three shorten its start
+            "-XX:+UnlockDiagnosticVMOptions",
             "-XX:-BytecodeVerificationRemote",
             "-XX:+UseSerialGC",
             "-Dquarkus.http.host=127.0.0.1",
