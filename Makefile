@@ -6,11 +6,9 @@ BIN = .venv/bin
 demo: setup
 	$(BIN)/textsift demo
 
-# More processes than cores, since most tests wait for Kafka's timers. They share their bytecode,
-# and keep the memory that they free, since getting it back from the system is slow.
+# More processes than cores, since most tests wait for Kafka's timers. They share their bytecode.
 test: setup
-	PYTHONDONTWRITEBYTECODE= MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456 \
-		$(BIN)/pytest --numprocesses 6 --dist loadfile --no-loadscope-reorder
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 6 --dist loadfile --no-loadscope-reorder
 
 lint: setup
 	$(BIN)/ruff check
