@@ -1,14 +1,19 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint setup
+.PHONY: demo test test-servers lint setup
 
 demo: setup
 	$(BIN)/textsift demo
 
 # More processes than cores, since most tests wait for Kafka's timers. They share their bytecode.
 test: setup
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 6 --dist loadfile --no-loadscope-reorder
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 6 --dist loadfile --no-loadscope-reorder -m "not servers"
+
+# The few tests that start three brokers, or Apicurio Registry.
+test-servers: setup
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile -m servers \
+		tests/daemon/test_chaos.py tests/streams/test_registry_routes.py
 
 lint: setup
 	$(BIN)/ruff check

@@ -6,7 +6,7 @@ from benchmarks.faults.chaos import FAULTS, Chaos
 from harness.cluster import ThreeBrokers
 from tests.conftest import HAS_JAVA, need
 
-pytestmark = pytest.mark.long
+pytestmark = pytest.mark.servers
 
 
 @pytest.fixture(scope="module")

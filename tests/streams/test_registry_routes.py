@@ -14,10 +14,9 @@ POSTS = [{"id": id, "text": TEXTS[id % 4], "by": {"name": f"user{id % 3}"}, "alt
 RULES = [{"name": "staff", "field": "by.name", "values": ["user0"], "action": "allow"}]
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("delivery", "real"),
-    [("at_least_once", True), ("at_least_once", False), ("exactly_once", False)],
+    [pytest.param("at_least_once", True, marks=pytest.mark.servers), ("at_least_once", False), ("exactly_once", False)],
     ids=["Apicurio", "at_least_once", "exactly_once"],
 )
 def test_the_same_posts_get_the_same_verdicts_in_each_format(site, apache_kafka, tmp_path, delivery, real):
