@@ -177,9 +177,9 @@ def test_an_unexpected_error_in_the_read_thread_is_told_by_type_and_place(rig):
     assert "text" not in str(rig.health.failure)
 
 
-@pytest.mark.parametrize(("capacity", "begun"), [(9999, 2), (1, 1)])
-def test_a_backlogs_next_window_is_begun_early_if_there_is_room_and_a_shutdown_finishes_it(registry, capacity, begun):
-    queue, read = InferenceQueue(9999, capacity), []
+@pytest.mark.parametrize(("capacity", "begun"), [(9999, 3), (1, 1)])
+def test_a_backlogs_next_windows_are_begun_if_there_is_room_and_a_shutdown_finishes_them(registry, capacity, begun):
+    queue, read = InferenceQueue(9999, capacity, threads=2), []
     rig = Rig(registry, queue, lambda record: read.append(record) or decode_json(record), window=4)
     turn = threading.Thread(target=rig.step, args=["process"])
     turn.start()
@@ -187,8 +187,8 @@ def test_a_backlogs_next_window_is_begun_early_if_there_is_room_and_a_shutdown_f
     rig.health.stopping.set()
     with queue.running():
         turn.join(60)
-        rig.step("process", "publish", "drain")
-    assert (rig.output.ids, rig.group.committed) == (EVERY_ID[:begun], {A: begun})
+        rig.step("process", "process", "publish", "drain")
+    assert (rig.output.ids, sum(rig.group.committed.values())) == (EVERY_ID[:begun], begun)
 
 
 def test_a_record_that_cannot_be_read_yet_pauses_its_own_partition_alone(registry):

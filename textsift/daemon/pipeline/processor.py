@@ -75,8 +75,9 @@ class WindowProcessor:
         self._decoders, self._context = decoders, context
 
     def has_room(self, begun: int) -> bool:
-        """For one more window besides so many. Each of the models' threads should find its next one waiting."""
-        return begun <= self._queue.threads and not self._queue.full(_LANE, None)
+        """For one more window besides so many. Models with several threads should find the next one waiting."""
+        threads = self._queue.threads
+        return threads > 1 and begun <= threads and not self._queue.full(_LANE, None)
 
     def begin(self, records: Sequence[Record]) -> Begun:
         """It leaves out a partition's records from the first that cannot be decoded yet."""
