@@ -4,7 +4,8 @@ import torch
 
 from textsift.models.batch import Batch
 from textsift.models.continued.specialist import UNKNOWN_LOGIT
-from textsift.models.spam.model import SpamModel, SpamOptions
+from textsift.models.spam.model import SpamModel
+from textsift.models.spam.options import SpamOptions
 from textsift.train.continuation.specialist import calibrated_logits, fit_specialist
 from textsift.train.continuation.steps import Continuation, copy_into_corner
 from textsift.train.dataset import Dataset

@@ -12,7 +12,8 @@ from torch import Tensor
 from textsift.data.examples import Example
 from textsift.models.encoder.encoder import Packed
 from textsift.models.lexicon import Bags
-from textsift.models.spam.model import LEAST_PENALTY, PAPER, SpamModel, SpamOptions
+from textsift.models.spam.model import LEAST_PENALTY, SpamModel
+from textsift.models.spam.options import PAPER, SpamOptions
 from textsift.models.text.pieces import CHUNK_BYTES, lines
 from textsift.train.dataset import Dataset, epochs_for
 from textsift.train.featurizer import slices
