@@ -40,6 +40,7 @@ from textsift.models.lexicon import NgramModel
 from textsift.models.model import Flags, Prediction
 from textsift.models.text.ngrams import NgramCounter
 from textsift.models.text.normalise import Span
+from textsift.models.text.pieces import is_short
 from textsift.models.text.words import word_spans
 
 START_WORD, UNKNOWN_WORD = 0, 1
@@ -155,7 +156,7 @@ class LabelsModel(NgramModel):
         return self.bags(pieces, counter).times(self.linear) + self.intercepts
 
     def _read_once(self, rows: Tensor, batch: Batch, parts: Tensor | None = None) -> Reading:
-        """`parts` is how many each text has, if only some of them are in the batch."""
+        """If the batch's pieces are some of its texts' sentences, `parts` is how many each text has in all."""
         passages = self.passages(batch)
         # Before the search, which waits for the device: until then, the host's work costs no time.
         texts = [batch.texts[row][start:end] for row, (start, end) in passages.places]
@@ -165,7 +166,10 @@ class LabelsModel(NgramModel):
         if margins is not None:
             logits = self.blend[2].addcmul(self.blend[0], logits).addcmul(self.blend[1], margins)
         if self.options.chinese_shift:
-            logits = logits + upload(self.options.chinese_shift * has_chinese(texts)[:, None], self.device)
+            short = torch.tensor([is_short(text) for text in batch.texts])[passages.owners]
+            logits = logits + upload(self.options.chinese_shift * (has_chinese(texts) & short)[:, None], self.device)
+        if parts is not None:
+            logits = logits - self.options.doubt
         if self.options.length_penalty and (parts is not None or len(logits) > len(batch)):
             parts = passages.owners.bincount() if parts is None else parts
             logits = logits - upload(self.options.length_penalty * parts.log2()[passages.owners, None], self.device)

@@ -46,8 +46,9 @@ class LabelsOptions(Options):
         3, ge=2, description="The number of sentences from which those of a short text are scored one by one too"
     )
     chinese_shift: float = Field(
-        0.0, description="Added to the logits of a text with Chinese in it, for a model that is less sure there"
+        0.0, description="Added to the logits of a short text with Chinese in it, for a model that is less sure there"
     )
+    doubt: float = Field(0.0, ge=0, description="Taken from the logits of a sentence that is scored out of its context")
     length_penalty: float | None = Field(
         None,
         ge=0,

@@ -28,16 +28,21 @@ def capped(text: str) -> str:
     return text
 
 
+def is_short(text: str) -> bool:
+    """Whether it is read in one piece."""
+    return len(text.encode()) <= WHOLE_BYTES
+
+
 def chunks(text: str) -> list[Span]:
     """A post whole; a longer text in short chunks, so that one bad sentence is not lost among harmless ones."""
-    if len(text.encode()) <= WHOLE_BYTES:
+    if is_short(text):
         return [(0, len(text))]
     return _cut(text, 0, len(text), CHUNK_BYTES)
 
 
 def sentences(text: str, size: int, fewest: int = FEWEST_SENTENCES) -> list[Span]:
     """The sentences and lines of a text that could hide one, cut to `size` bytes. A usual post has none."""
-    short = len(text.encode()) <= WHOLE_BYTES
+    short = is_short(text)
     if short and sum(map(text.count, _MAY_END)) + 1 < fewest:
         return []
     ends = [match.end() for match in _SENTENCE_END.finditer(text)]
