@@ -1,8 +1,8 @@
 """The spam filter: B-Features into a back-propagation network of sigmoid layers (Fang, Yu and Dong).
 
 The paper joins the vectors of a text's first L lines. The default reads all of a text instead, in several views: the
-whole and each chunk from their vectors and hashed n-grams, and each sentence or two from their n-grams alone. The most
-suspicious view decides.
+whole and each chunk from their vectors and hashed n-grams, and each sentence or two, or a window of words, from
+their n-grams alone. The most suspicious view decides.
 """
 
 import re
@@ -22,6 +22,7 @@ from textsift.models.encoder.encoder import Encoder, Packed
 from textsift.models.lexicon import Bags, NgramModel
 from textsift.models.model import Flags
 from textsift.models.spam.options import SpamOptions
+from textsift.models.spam.windows import worst_windows
 from textsift.models.text.ngrams import BITS, NgramCounter
 from textsift.models.text.normalise import Span
 from textsift.models.text.pieces import sentences
@@ -33,6 +34,8 @@ LEAST_PENALTY = 1.5
 _LENGTH_PENALTY = 3.0
 _USUAL_CHUNKS = 12
 _SENTENCE_BYTES = 128
+_WINDOWED_BYTES = 160  # in a text that gets a window
+_WINDOW_PENALTY = 1.4  # on top of a part's, since a window is the worst of far more
 _SUSPICIOUS = -3.0  # the spam logit, in any view of a text, from which its sentences are read again
 _SETTLED = 0.9  # a whole text with this score hides nothing, so its sentences are left out
 # Honest texts hold links and phone numbers too, so a part must have this many bytes of words besides.
@@ -49,6 +52,7 @@ class Views:
     owners: Tensor  # [views]
     table: Tensor  # [vectors, inputs], the last of them the zeros that all sentences share
     rows: Tensor  # [views] in the table
+    windows: Tensor  # [views] whether each is one
 
     @property
     def vectors(self) -> Tensor:
@@ -122,23 +126,42 @@ class SpamModel(NgramModel):
             rows = upload((batch.counts[batch.owners] > 1).nonzero()[:, 0], self.device)
             vectors.append(self.standardised(batch.states.means[rows]))
         table = torch.cat([*vectors, torch.zeros_like(vectors[0][:1])])
+        windows = []
         if self.max_pools and self.options.ngrams:
             runs = (_sentence_runs(text, self.options.fewest_sentences) for text in batch.texts)
             spans += [(owner, *span) for owner, some in enumerate(runs) for span in some]
+            windows = self._windows(batch.texts) if self.options.window else []
+        spans += windows
         texts = [batch.texts[owner][start:end] for owner, start, end in spans]
         kept = [i for i, text in enumerate(texts) if i < len(batch) or _has_words(text)]
         owners, starts, _ = zip(*(spans[i] for i in kept), strict=True)
-        rows_of_table = torch.tensor(kept).clamp(max=len(table) - 1)
-        return Views([texts[i] for i in kept], list(starts), torch.tensor(owners), table, rows_of_table)
+        places = torch.tensor(kept)
+        rows, is_window = places.clamp(max=len(table) - 1), places >= len(spans) - len(windows)
+        return Views([texts[i] for i in kept], list(starts), torch.tensor(owners), table, rows, is_window)
 
-    def _pooled(self, logits: Tensor, owners: Tensor, batch: Batch) -> Tensor:
+    @torch.no_grad()
+    def _windows(self, texts: Sequence[str]) -> list[tuple[int, int, int]]:
+        """The row, start and end of each long text's worst run of words, by the network without its sigmoids."""
+        rows = [row for row, text in enumerate(texts) if len(text.encode()) >= _WINDOWED_BYTES]
+        if not rows:
+            return []
+        long, (column_of, _, idf) = [texts[row] for row in rows], self._lookup
+        found = self.known_ngrams(long)
+        columns = column_of[found.buckets]
+        ham, spam = torch.linalg.multi_dot([layer.weight for layer in reversed(self.upper)])
+        pulls = (self.sparse[upload(torch.from_numpy(columns), self.device)] @ (spam - ham)).cpu().numpy()
+        return [(rows[row], *span) for row, span in worst_windows(long, found, pulls, idf[columns]).items()]
+
+    def _pooled(self, logits: Tensor, views: Views, batch: Batch) -> Tensor:
         if len(logits) == len(batch):
             return logits
-        penalty = torch.full((len(owners),), LEAST_PENALTY if self.options.doubt is None else self.options.doubt)
+        penalty = _WINDOW_PENALTY * views.windows + (
+            LEAST_PENALTY if self.options.doubt is None else self.options.doubt
+        )
         penalty[: len(batch)] = _LENGTH_PENALTY * (batch.counts / _USUAL_CHUNKS).log2().clamp(0)
         margins = logits[:, 1] - logits[:, 0] - upload(penalty, self.device)
         worst = margins.new_zeros(len(batch)).scatter_reduce(
-            0, upload(owners, self.device), margins, "amax", include_self=False
+            0, upload(views.owners, self.device), margins, "amax", include_self=False
         )
         return torch.stack([-worst / 2, worst / 2], 1)
 
@@ -177,7 +200,7 @@ class SpamModel(NgramModel):
             if rows := long[views.owners].nonzero()[:, 0].tolist():
                 parts = Batch([views.texts[row] for row in rows], [()] * len(rows), counter=batch.counter)
                 logits[rows] = self._overruled(twin, logits[rows], parts)
-        logits = self._pooled(logits, views.owners, batch)
+        logits = self._pooled(logits, views, batch)
         for specialist in self.specialists.members:
             longest = specialist.options.longest if twins else np.inf
             if rows := [row for row, text in enumerate(batch.texts) if len(text) <= longest]:
@@ -212,7 +235,7 @@ class SpamModel(NgramModel):
             views = self.views(pooled)
             bags = self.bags(views.texts)
             values = bags.values.values.requires_grad_()
-            logits = self._pooled(self(views.vectors, bags), views.owners, batch)
+            logits = self._pooled(self(views.vectors, bags), views, batch)
             wanted = (logits - logits.mean(1, keepdim=True))[torch.arange(len(batch)), list(labels)]
             by_mean, by_value = torch.autograd.grad(wanted.sum(), [means, values], materialize_grads=True)
         weights = batch.character_weights(batch.token_pulls(by_mean, self.centre), encoder)

@@ -45,6 +45,10 @@ class SpamOptions(Options):
         ge=0,
         description="How many of a suspicious text's sentences, or pairs of them, the encoder reads again alone",
     )
+    window: bool = Field(
+        False,
+        description="Whether a long text's most suspicious run of words is scored too, wherever it begins and ends",
+    )
     specialists: SpecialistsOption = ()
     part_specialists: SpecialistsOption = ()
     when_absent = {"doubt": 3.0}  # noqa: RUF012
