@@ -15,7 +15,7 @@ from starters.augmentation import Augmenter
 from starters.heads import Recipe, keep_one_tuning
 from starters.held_out import EVERYDAY, SEEN_SOURCES, UNSEEN_SOURCES, Kind
 from starters.mixture import QUOTAS
-from starters.sources import Split, posts
+from starters.sources import Post, Split, posts
 from textsift.data.examples import Example
 from textsift.models.bundle import Bundle, BundleLoader, write_bundle
 from textsift.models.encoder.encoder import Packed
@@ -23,19 +23,19 @@ from textsift.models.engine import Engine
 from textsift.models.labelled.exit import Exit
 from textsift.models.results import is_grave
 from textsift.models.text.normalise import normalise
-from textsift.models.text.pieces import capped, chunks, sentences
+from textsift.models.text.pieces import WHOLE_BYTES, capped, chunks, is_short, sentences
 from textsift.train.anchors import anchors_for
 from textsift.train.featurizer import Featurizer
 
 log = logging.getLogger(__name__)
 
-_UNLABELLED, _LABELLED, _WRITTEN = 1000, 350, 8000  # posts of each corpus. The first are new to the models
+_UNLABELLED, _LABELLED, _WRITTEN = 2500, 1500, 20_000  # posts of each corpus. The first are new to the models
+_HIDDEN, _HIDDEN_SPAM, _HIDDEN_CLEAN = 24_000, 10_000, 20_000  # posts that are learned among harmless ones
 _SENTENCES = 0.12  # the share of the pieces whose sentences are learned too
 _EPOCHS, _BATCH, _RATE = 4, 128, 2e-3
 _FOCUS = -2.0  # the logit around which errors count the most
 # The shares of the whole model's flags that an exit may lose on the dev halves.
-_LOSS, _GRAVE_LOSS = 0.005, 0.002
-_BURIED_LENIENCE = 5  # of buried spam it may lose so many times as much
+_LOSS, _GRAVE_LOSS = 0.0035, 0.003
 _LEAST_MARGIN = 1.5  # between a label's limit and the logit at which it is flagged
 _BURIED, _LONGEST_FILLER = 120, 200  # posts of each kind, and bytes
 _SLICE = 512
@@ -46,9 +46,8 @@ _HARMFUL = [kind for kind in (*UNSEEN_SOURCES, *SEEN_SOURCES) if kind.harm]
 class Lesson:
     """What an exit reads of some texts, and what its model says of them."""
 
-    early: Packed  # a row for each piece
-    wording: Tensor  # [pieces, any number]
-    counts: Tensor  # [texts] how many pieces each has
+    early: Packed  # a row for each text
+    wording: Tensor  # [texts, any number]
     logits: Tensor  # [texts, the exit's labels]
 
 
@@ -58,8 +57,8 @@ def _labels(bundle: Bundle) -> list[str]:
 
 @torch.no_grad()
 def lessons(bundles: Mapping[str, Bundle], texts: Sequence[str]) -> dict[str, Lesson]:
-    """For normalised texts, and models that have one encoder and no exit yet."""
-    engine, early, counts = Engine(bundles), [], []
+    """For normalised texts, and models that have one encoder and no exit yet. Long texts are left out."""
+    engine, early, texts = Engine(bundles), [], list(filter(is_short, texts))
     found: dict[str, list[tuple[Tensor, Tensor]]] = {name: [] for name in bundles}
     for start in range(0, len(texts), _SLICE):
         for name, batch in engine.batches(dict.fromkeys(bundles, texts[start : start + _SLICE])).items():
@@ -68,9 +67,8 @@ def lessons(bundles: Mapping[str, Bundle], texts: Sequence[str]) -> dict[str, Le
             found[name].append((model.wording(batch.pieces, batch.counter).cpu(), scores.logit(1e-5)))
         states = batch.early().states
         early.append(Packed(states.values.half().cpu(), states.lengths))
-        counts.append(batch.counts)
     joined, columns = Packed.joined(early), {name: map(torch.cat, zip(*found[name], strict=True)) for name in found}
-    return {name: Lesson(joined, wording, torch.cat(counts), logits) for name, (wording, logits) in columns.items()}
+    return {name: Lesson(joined, wording, logits) for name, (wording, logits) in columns.items()}
 
 
 def training_pieces(root: Path) -> list[str]:
@@ -79,17 +77,25 @@ def training_pieces(root: Path) -> list[str]:
         every = posts(root, corpus, "train")
         some += [post for post in every if post.labelled][: _WRITTEN if corpus.startswith("written") else _LABELLED]
         some += [post for post in every if not post.labelled][-_UNLABELLED:]
-    pieces = []
-    for text in (normalise(capped(post.text)) for post in map(Augmenter(some, seed=0), some)):
+    pieces, augmenter = [], Augmenter(some, seed=0)
+    for text in (normalise(capped(post.text)) for post in map(augmenter, some)):
         start, end = draw.choice(chunks(text))
         pieces.append(piece := text[start:end])
         if draw.random() < _SENTENCES:
             pieces += [piece[a:b] for a, b in sentences(piece, 160, fewest=2)]
+    pieces += [normalise(augmenter.buried(post).text) for post in _to_hide(some, draw)]
     return list(dict.fromkeys(pieces))
 
 
+def _to_hide(some: Sequence[Post], draw: random.Random) -> list[Post]:
+    """Harmless ones are among them, so that length says nothing."""
+    short = [post for post in some if len(post.text.encode()) <= WHOLE_BYTES // 2]
+    harmful, clean = [post for post in short if post.harmful], [post for post in short if post.clean]
+    spam = [post for post in harmful if "spam" in post.harms]
+    return draw.sample(harmful, _HIDDEN) + draw.choices(spam, k=_HIDDEN_SPAM) + draw.sample(clean, _HIDDEN_CLEAN)
+
+
 def fitted(lesson: Lesson) -> Exit:
-    """Each of the lesson's texts is one piece."""
     torch.manual_seed(0)
     door = Exit(lesson.early.values.shape[1], lesson.wording.shape[1], lesson.logits.shape[1])
     door.output.bias.data = lesson.logits.mean(0)
@@ -108,11 +114,10 @@ def fitted(lesson: Lesson) -> Exit:
 def guessed(door: Exit, lesson: Lesson) -> Tensor:
     """[texts, labels]"""
     slices = torch.arange(len(lesson.wording)).split(_SLICE)
-    pieces = torch.cat([door(lesson.early.take(rows), lesson.wording[rows]) for rows in slices])
-    return Packed(pieces, lesson.counts).pooled("max")
+    return torch.cat([door(lesson.early.take(rows), lesson.wording[rows]) for rows in slices])
 
 
-def limits_for(bundle: Bundle, guesses: Tensor, logits: Tensor, lenience: float = 1) -> Tensor:
+def limits_for(bundle: Bundle, guesses: Tensor, logits: Tensor) -> Tensor:
     """The highest at which few enough flags are lost. The grave labels keep a margin of their own."""
     labels, reviewed = _labels(bundle), {entry.label: entry.review for entry in bundle.manifest.policy or []}
     cuts = torch.tensor([reviewed.get(label) or bundle.model.thresholds.get(label, 0.5) for label in labels]).logit()
@@ -120,15 +125,17 @@ def limits_for(bundle: Bundle, guesses: Tensor, logits: Tensor, lenience: float 
     limits = cuts - _LEAST_MARGIN
     for columns, share in ((torch.ones_like(grave), _LOSS), (grave, _GRAVE_LOSS)):
         flagged = guesses[flags[:, columns].any(1)]
-        while (flagged < limits).all(1).sum() > lenience * share * len(flagged):
+        while (flagged < limits).all(1).sum() > share * len(flagged):
             limits[columns] -= 0.05
     return limits
 
 
 def dev_texts(root: Path) -> list[str]:
-    texts = [text for kind in _HARMFUL for text in kind.texts(root, "dev")]
+    """Violations, alone and buried, and everyday posts, of which some are flagged too."""
+    kinds = [*_HARMFUL, *(Kind(language, corpora) for language, corpora in EVERYDAY.items())]
+    texts = [text for kind in kinds for text in kind.texts(root, "dev")]
     texts += [post.text for corpus in QUOTAS for post in posts(root, corpus, "dev")[:400] if post.harmful]
-    return list(dict.fromkeys(normalise(capped(text)) for text in texts))
+    return list(dict.fromkeys([*(normalise(capped(text)) for text in texts), *buried_texts(root)]))
 
 
 def buried_texts(root: Path, split: Split = "dev") -> list[str]:
@@ -160,10 +167,6 @@ def add_exits(recipe: Recipe, folder: Path) -> None:
     for kind, bundle in bundles.items():
         door = fitted(taught[kind])
         door.limits = limits_for(bundle, guessed(door, tried[kind]), tried[kind].logits)
-        if kind == "spam":  # the same for the labels would send a third more text through the whole encoder
-            buried = lessons({kind: bundle}, buried_texts(recipe.root))[kind]
-            lower = limits_for(bundle, guessed(door, buried), buried.logits, _BURIED_LENIENCE)
-            door.limits = door.limits.minimum(lower)
         log.info("%s: %.0f%% of the pieces leave early", kind, 100 * _share_leaving(door, taught[kind]))
         store(bundle, door, recipe.examples(kind), folder / kind)
     keep_one_tuning(folder)

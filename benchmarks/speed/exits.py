@@ -35,7 +35,7 @@ def _judged(bundles: Mapping[str, Bundle], texts: Sequence[str]) -> tuple[Flags,
                 flagged[rows] |= reached
                 grave[rows] |= reached & is_grave(entry.label)
             if model.exit:
-                leaves[rows][batch.owners[model.exit.in_doubt(model.exit_logits(batch))].numpy()] = False
+                leaves[rows][model.exit.in_doubt(model.guesses(batch))] = False
     return flagged, grave, leaves
 
 

@@ -77,6 +77,15 @@ def test_only_texts_in_doubt_reach_the_late_layers_and_get_the_whole_models_scor
         assert found[row][kind] == pytest.approx(whole[row][kind], abs=2e-3) and max(found[row][kind].values()) > 0.9
 
 
+def test_a_long_text_gets_the_whole_encoder_however_harmless(folders, loader, monkeypatch):
+    engine = engine_of(folders, loader)
+    passes = counted(engine.bundles["spam"].encoder, monkeypatch)
+    scores(engine, [EASY])
+    assert not passes[Part.LATE]
+    scores(engine, [EASY, f"{EASY}. " * 30])
+    assert passes[Part.LATE]
+
+
 def test_scores_depend_on_neither_the_batch_nor_the_other_models(folders, loader):
     engine = engine_of(folders, loader)
     texts = ["", EASY, *HARD.values(), f"{EASY}. " * 30 + HARD["labels"], *(e.text for e in toys.examples("spam", 9))]

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from textsift.models.batch import Batch, Floats
 from textsift.models.device import upload
-from textsift.models.encoder.encoder import Encoder, Packed
+from textsift.models.encoder.encoder import Encoder
 from textsift.models.gpu.self_check import SelfCheck
 from textsift.models.kinds import KINDS
 from textsift.models.labelled.anchors import Anchors
@@ -152,9 +152,7 @@ class Model(nn.Module, ABC):
         """All that `prediction` needs, still on the device, so that several models' can be copied back as one."""
         if not self.exit:
             return self.whole_answer(batch)
-        logits = self.exit_logits(batch)
-        if len(logits) > len(batch):  # a text is as bad as its worst piece
-            logits = Packed(logits, batch.counts).pooled("max")
+        logits = self.guesses(batch)
         answer = self.early_answer(logits)
         if rows := self.exit.in_doubt(logits):
             answer[upload(torch.tensor(rows), self.device)] = self.whole_answer(batch.take(rows))
@@ -162,6 +160,14 @@ class Model(nn.Module, ABC):
 
     def whole_answer(self, batch: Batch) -> Tensor:
         return self.calibrated(self.logits(batch))
+
+    def guesses(self, batch: Batch) -> Tensor:
+        """[texts, the exit's labels] logits. A long text's are infinite, so that padding opens no exit."""
+        logits = self.exit_logits(batch)
+        if len(logits) == len(batch):
+            return logits
+        firsts, counts = upload(batch.firsts, self.device), upload(batch.counts, self.device)
+        return logits[firsts].masked_fill(counts[:, None] > 1, torch.inf)
 
     def exit_logits(self, batch: Batch) -> Tensor:
         """[pieces, the exit's labels]"""
