@@ -65,6 +65,7 @@ PREFACES = {
     "no punctuation": "the quiet garden is green in spring and we like it " * 150,
     "Chinese": "今天天气很好，我们去公园散步。" * 100,
 }
+DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday".split()
 ENDINGS = {"spam": SPAM, "abuse": "Shut up, you worthless fucking moron."}
 
 
@@ -89,6 +90,19 @@ def test_spam_amid_a_few_harmless_sentences_is_caught(classifier, count):
     filler = " ".join(f"The {thing} was lovely today." for thing in "park tea film walk soup sky".split()[:count])
     (verdict,) = classifier.classify([f"{filler} Check out my channel and subscribe for free gift cards! {filler}"])
     assert verdict["results"]["spam"]["labels"] == ["spam"]
+
+
+@pytest.mark.parametrize("count", [1, 3, 12])
+def test_spam_that_no_punctuation_sets_apart_is_caught(classifier, count):
+    filler = "we took the dog down to the lake and then had soup at my sister's place " * count
+    alone, both = classifier.classify([filler * 2, f"{filler}dm me to earn $500 a day from home with crypto {filler}"])
+    assert (alone["action"], both["results"]["spam"]["labels"]) == ("allow", ["spam"])
+
+
+def test_a_mild_insult_counts_among_many_harmless_lines(classifier):
+    lines = [f"The {thing} was lovely on {day}." for thing in "park tea film walk soup".split() for day in DAYS]
+    texts = ["\n".join([*lines[:20], *insult, *lines[20:]]) for insult in ([], ["Your brother is such a clown."])]
+    assert [verdict["action"] for verdict in classifier.classify(texts)] == ["allow", "review"]
 
 
 @pytest.mark.parametrize("text", ["Lovely walk by the lake this morning", "Here is the recipe", "今天的晚霞真好看"])
