@@ -34,7 +34,7 @@ _BLOCKED = 2  # of some 13,000 harmless posts; the highest are bargains and give
 # English, and one threshold must serve both. A sentence that the encoder has read again needs hardly any penalty.
 _OPTIONS: dict[str, dict[str, float]] = {
     "spam": {"chinese_shift": 0.6, "doubt": 0.2, "fewest_sentences": 3, "reread": 3, "window": True},
-    "labels": {"chinese_shift": 0.7, "doubt": 0.6, "length_penalty": 0.16},
+    "labels": {"chinese_shift": 0.8, "doubt": 0.6, "length_penalty": 0.16},
 }
 
 
