@@ -70,8 +70,7 @@ class _Graph:
             # Seven bits, as without VNNI the processor's sums of two 8-bit products would overflow.
             steps = (np.abs(weight).max(0) / 63).clip(1e-12)
             rounded = (weight / steps).round().astype(np.int8)
-            sums = self.fused("MatMulIntegerToFloat", small, rounded, np.float32(1), steps, np.uint8(zero))
-            results.append(self.add("Mul", sums, scales))
+            results.append(self.fused("MatMulIntegerToFloat", small, rounded, scales, steps, np.uint8(zero)))
         return results
 
     def norm(self, x: str, norm: nn.LayerNorm, extra_bias: Any = 0.0) -> str:
