@@ -49,7 +49,8 @@ window.addEventListener("pageshow", () => (sent = -Infinity));
 async function awaitMarks(text) {
   for (const seconds of [0.5, 1, 2, 4, 8]) {
     await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
-    const answer = await fetch(location.pathname, { redirect: "error" });
+    const answer = await fetch(location.pathname, { redirect: "manual" });
+    if (!answer.ok) return; // the case was decided meanwhile, or the session has ended
     const now = new DOMParser().parseFromString(await answer.text(), "text/html").querySelector(".post .whole");
     if (now && !("unmarked" in now.dataset)) return text.replaceChildren(...now.childNodes);
   }
