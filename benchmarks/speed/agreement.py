@@ -19,7 +19,7 @@ from textsift.train.featurizer import Featurizer
 
 _TESTS: list[tuple[str, str, tuple[str, ...], int]] = [
     ("spam", "spam_f1", ("sms-en", "youtube-en", "sms-zh"), 1100),
-    ("labels", "micro_f1", ("gab-en", "cold-zh"), 1500),
+    ("labels", "micro_f1", ("olid-en", "weibo-roles-zh"), 1500),
     ("topic", "macro_f1", ("huffpost-en", "thucnews-titles-zh"), 1500),
 ]
 
