@@ -13,7 +13,7 @@ from starters.sources import HELD_OUT, TOPIC_CORPORA, Post, posts
 from textsift.data.examples import Example
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.manifest import TUNING
-from textsift.models.text.pieces import WHOLE_BYTES
+from textsift.models.text.pieces import is_short
 from textsift.train.training import Trained, TrainingConfig, train_on
 
 OPTIONS: dict[str, dict[str, object]] = {
@@ -63,7 +63,7 @@ class Recipe:
             return [post for corpus in TOPIC_CORPORA for post in posts(self.root, corpus, "train") if post.topic]
         some = mixture(self.root, _EPOCH, _SHARES, self.taught)
         if kind == "labels":  # it learns from a text's first passage, which in a long one may be harmless
-            return [post for post in some if not post.harms or len(post.text.encode()) <= WHOLE_BYTES]
+            return [post for post in some if not post.harms or is_short(post.text)]
         # A third of the abuse is enough to show that it is no spam. The spam comes once more, as it was written.
         plain = [post for post in drawn(self.root, _EPOCH, Shares(), self.taught) if "spam" in post.harms]
         rows = [post for i, post in enumerate(some) if "offensive" not in post.harms or i % 3 == 0] + plain

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.corpora import key_of
 from starters.augmentation import Augmenter
 from starters.sources import Post, posts
-from textsift.models.text.pieces import CHUNK_BYTES, WHOLE_BYTES, chunks, sentences
+from textsift.models.text.pieces import CHUNK_BYTES, chunks, is_short, sentences
 
 Taught = Mapping[str, Mapping[str, float]]  # the teacher's probabilities, by the key of each post
 
@@ -66,7 +66,7 @@ def _draw(pool: Sequence[Post], count: float, epoch: int) -> list[Post]:
 
 def _parts(post: Post) -> list[Post]:
     """A long harmless text is served in chunks and sentences, so it is learned in them too."""
-    if len(post.text.encode()) <= WHOLE_BYTES:
+    if is_short(post.text):
         return [post]
     texts = (post.text[start:end] for start, end in (*chunks(post.text), *sentences(post.text, CHUNK_BYTES)))
     return [replace(post, text=text, key=key_of(text), topic=None) for text in texts if text.strip()]
@@ -86,7 +86,7 @@ def _unlabelled(root: Path, corpus: str) -> list[Post]:
     if corpus in _CUT_UP:
         return sorted((part for post in some if post.clean for part in _parts(post)), key=attrgetter("key"))
     if corpus in _MOSTLY_SHORT:
-        return [post for i, post in enumerate(some) if len(post.text.encode()) <= WHOLE_BYTES or i % _LONG_SHARE == 0]
+        return [post for i, post in enumerate(some) if is_short(post.text) or i % _LONG_SHARE == 0]
     return some
 
 

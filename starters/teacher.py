@@ -16,7 +16,7 @@ from starters.sources import Post
 from starters.tuning import Schedule, Tuner
 from textsift.models.encoder.encoder import Encoder
 from textsift.models.encoder.pretrained import read_pretrained
-from textsift.models.text.pieces import WHOLE_BYTES
+from textsift.models.text.pieces import is_short
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class Teacher:
 
     def _reads(self, post: Post) -> bool:
         """A long post would cost as much as twenty."""
-        return post.language == self.language and len(post.text.encode()) <= WHOLE_BYTES
+        return post.language == self.language and is_short(post.text)
 
     def tuned(self) -> Tuner:
         tuner = self._tuner()

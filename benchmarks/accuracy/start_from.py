@@ -23,7 +23,7 @@ from textsift.models.bundle import Bundle, BundleLoader
 from textsift.models.device import choose_device
 from textsift.models.kinds import KINDS
 from textsift.models.model import Flags
-from textsift.models.text.pieces import WHOLE_BYTES
+from textsift.models.text.pieces import is_short
 from textsift.train.evaluation import predict
 from textsift.train.featurizer import Featurizer
 from textsift.train.training import Trained, TrainingConfig, train
@@ -58,7 +58,7 @@ def own_sample(root: Path, kind: str, split: Split = "test") -> list[Example]:
     """Posts of the kinds that a starter was trained on, and short enough to be read in one piece."""
     corpora = OWN_CORPORA[kind]
     found = (heads.examples(kind, posts(root, corpus, split)) for corpus in corpora)
-    short = ([row for row in rows if len(row.text.encode()) <= WHOLE_BYTES] for rows in found)
+    short = ([row for row in rows if is_short(row.text)] for rows in found)
     return [row for rows in short for row in rows[: OWN_ROWS // len(corpora)]]
 
 
