@@ -19,7 +19,7 @@ from starters.judgements import HARMS, LABELS, TOPICS
 from starters.sources import Post
 from starters.translation import translate_some
 from textsift.models.encoder.encoder import Encoder, Packed
-from textsift.models.encoder.network import EARLY_LAYERS, Bert, Part, padding
+from textsift.models.encoder.network import EARLY_LAYERS, Bert, padding
 from textsift.train.fine_tuning import has_bfloat16
 
 log = logging.getLogger(__name__)
@@ -195,7 +195,7 @@ class Tuner:
         def score(batch: Sequence[Item]) -> Tensor:
             ids, mask = padded(batch, torch.device("cpu"))
             lengths = mask.sum(1)
-            states = encoder.run(Part.LATE, encoder.run(Part.EARLY, Packed(ids[mask], lengths))).values.float()
+            states = encoder.run_stages(Packed(ids[mask], lengths)).values.float()
             index, mask = (part.to(self._device) for part in padding(lengths))
             logits: Tensor = self._heads[1](states[index], mask, len(batch))
             return logits.cpu()

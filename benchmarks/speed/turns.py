@@ -16,7 +16,6 @@ from benchmarks.speed.race import Race
 from starters.judgements import source_sees_harm
 from textsift.config.settings import WorkerSettings
 from textsift.models.bundle import BundleLoader
-from textsift.models.encoder.network import Part
 from textsift.models.text.normalise import normalise
 
 Figures = dict[str, float]
@@ -81,7 +80,7 @@ class Turns:
         tokens = encoder.tokenize([normalise(text) for text in self.backlog])
         encoder.encode(self.others[-_SETTLING_POSTS:])
         started = time.perf_counter()
-        encoder.run(Part.LATE, encoder.run(Part.EARLY, tokens)).values[-1].cpu()
+        encoder.run_stages(tokens).values[-1].cpu()
         speed = len(self.backlog) / (time.perf_counter() - started)
         return {"speed": speed, "tokens": float(tokens.lengths.float().mean())}
 

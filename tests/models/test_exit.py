@@ -71,7 +71,7 @@ def test_only_texts_in_doubt_reach_the_late_layers_and_get_the_whole_models_scor
     whole = scores(engine_of(folders, loader, early_exit=False), texts)
     passes = counted(engine.bundles["spam"].encoder, monkeypatch)
     found = scores(engine, texts)
-    assert passes[Part.EARLY] == [3] and sum(passes[Part.LATE]) == 2
+    assert passes[Part.EARLY] == [3] and sum(passes[Part.MIDDLE]) == 2
     assert found[0]["spam"]["spam"] < 0.2 and max(found[0]["labels"].values()) < 0.2
     for row, kind in enumerate(KINDS, 1):
         assert found[row][kind] == pytest.approx(whole[row][kind], abs=2e-3) and max(found[row][kind].values()) > 0.9
@@ -81,9 +81,9 @@ def test_a_long_text_gets_the_whole_encoder_however_harmless(folders, loader, mo
     engine = engine_of(folders, loader)
     passes = counted(engine.bundles["spam"].encoder, monkeypatch)
     scores(engine, [EASY])
-    assert not passes[Part.LATE]
+    assert not passes[Part.MIDDLE]
     scores(engine, [EASY, f"{EASY}. " * 30])
-    assert passes[Part.LATE]
+    assert passes[Part.MIDDLE]
 
 
 def test_scores_depend_on_neither_the_batch_nor_the_other_models(folders, loader):
@@ -112,8 +112,8 @@ def test_a_model_that_goes_on_from_one_gets_the_whole_encoder(folders, loader, t
         train(config, toys.examples(kind, 60, seed=3), loader).save(tmp_path / kind, [])
     engine = engine_of({kind: tmp_path / kind for kind in ("spam", "topic")}, loader)
     passes = counted(engine.bundles["spam"].encoder, monkeypatch)
-    assert scores(engine, ["goal coach referee"], ["topic"])[0]["topic"]["sports"] > 0.5 and not passes[Part.LATE]
-    assert scores(engine, [EASY], ["spam"])[0]["spam"]["ham"] > 0.5 and passes[Part.LATE] == [1]
+    assert scores(engine, ["goal coach referee"], ["topic"])[0]["topic"]["sports"] > 0.5 and not passes[Part.MIDDLE]
+    assert scores(engine, [EASY], ["spam"])[0]["spam"]["ham"] > 0.5 and passes[Part.MIDDLE] == [1]
 
 
 def test_a_guess_that_is_not_a_number_goes_on(folders, loader):

@@ -11,7 +11,8 @@ from torch import Tensor
 from textsift.models.device import upload
 from textsift.models.encoder.encoder import Encoder, Packed, ranges
 from textsift.models.encoder.lazy import lazy
-from textsift.models.encoder.states import Encode
+from textsift.models.encoder.network import Part
+from textsift.models.encoder.states import Encode, EncodeThrough
 from textsift.models.text.letters import CHINESE
 from textsift.models.text.ngrams import NgramCounter
 from textsift.models.text.normalise import Span
@@ -40,7 +41,7 @@ class Batch:
     encoded: Packed | None = None  # a row for each piece, if they are known already
     encode: Encode | None = None  # None for a model with no pretrained encoder
     counter: NgramCounter | None = None  # shared by the models that read the same texts
-    encode_early: Encode | None = None  # None where the batch's own states are the early ones
+    encode_through: EncodeThrough | None = None  # None where the batch's own states are the early ones
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -58,7 +59,9 @@ class Batch:
 
     def early(self) -> "Batch":
         """The same texts with their states after the encoder's early layers."""
-        return Batch(self.texts, self.spans, None, self.encode_early, self.counter) if self.encode_early else self
+        if not (through := self.encode_through):
+            return self
+        return Batch(self.texts, self.spans, None, lambda pieces: through(pieces, Part.EARLY), self.counter)
 
     @lazy
     def counts(self) -> Tensor:

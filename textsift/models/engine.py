@@ -234,7 +234,7 @@ class Engine:
             options, encoder = self.bundles[name].model.options, self.bundles[name].encoder
             spans = [options.cut(text) for text in some]
             if encoder:
-                batch = Batch(some, spans, None, shared(encoder).last, counter, shared(encoder).early)
+                batch = Batch(some, spans, None, shared(encoder).encode, counter, shared(encoder).encode)
                 batches[name] = batch.early() if options.reads_early else batch
             else:
                 batches[name] = Batch(some, spans, counter=counter)

@@ -10,6 +10,7 @@ import torch
 
 from textsift.errors import UsageError
 from textsift.models.encoder.encoder import Encoder, Packed
+from textsift.models.encoder.network import Part
 
 
 class StateCache:
@@ -17,7 +18,7 @@ class StateCache:
 
     def __init__(self, folder: Path, encoder: Encoder, early: bool = False) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._encoder, self._encode = encoder, encoder.encode_early if early else encoder.encode
+        self._encoder, self._last = encoder, Part.EARLY if early else Part.LATE
         name = encoder.fingerprint + "-int8" * (encoder.runtime == "int8") + "-early" * early
         self._path = folder / f"{name}.sqlite"
         with self._explained():
@@ -37,7 +38,7 @@ class StateCache:
         with self._explained():
             found = {piece: self._get(piece) for piece in pieces}
         if missing := [piece for piece, value in found.items() if not value]:
-            fresh = self._encode(missing)
+            fresh = self._encoder.encode(missing, self._last)
             for piece, states in zip(missing, fresh.values.half().cpu().split(fresh.lengths.tolist()), strict=True):
                 found[piece] = states.numpy().tobytes()
             with self._explained(), self._db:

@@ -9,6 +9,7 @@ import torch
 
 from textsift.models.batch import Batch, pieces_of
 from textsift.models.encoder.encoder import Encoder, Packed
+from textsift.models.encoder.network import Part
 from textsift.models.encoder.states import Encode
 from textsift.models.model import Options
 from textsift.train.cache import StateCache
@@ -32,7 +33,7 @@ class Featurizer:
         spans, early = [options.cut(text) for text in texts], options.reads_early
         if self.encoder is None:
             return Batch(texts, spans)
-        encode: Encode = self.encoder.encode_early if early else self.encoder.encode
+        encode: Encode = partial(self.encoder.encode, last=Part.EARLY if early else Part.LATE)
         if self.cache:
             encode = StateCache(self.cache, self.encoder, early).encode
         if self.memory is not None:
@@ -46,7 +47,7 @@ class Featurizer:
                 if pooled
                 else Packed(part.values.half(), part.lengths)
             )
-        return Batch(texts, spans, Packed.joined(parts), encode, None, None if early else self.encoder.encode_early)
+        return Batch(texts, spans, Packed.joined(parts), encode, None, None if early else self.encoder.encode)
 
 
 def _remembered(encode: Encode, memory: dict[str, torch.Tensor], pieces: Sequence[str]) -> Packed:

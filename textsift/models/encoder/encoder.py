@@ -14,7 +14,7 @@ from textsift.errors import UsageError
 from textsift.models.device import upload
 from textsift.models.encoder.graphed import GraphedBert
 from textsift.models.encoder.lazy import lazy
-from textsift.models.encoder.network import Bert, Part, why_not_packed
+from textsift.models.encoder.network import STAGES, Bert, Part, why_not_packed
 from textsift.models.encoder.pretrained import fingerprint
 from textsift.models.encoder.tokenizer import Tokenizer
 from textsift.models.encoder.trial import TOLERANCE, Trial
@@ -134,8 +134,8 @@ class Encoder:
         self.network, self.tokenizer = network, tokenizer
         self.budget = TokenBudget("the encoder", BATCH_TOKENS[device.type])
         self.runtime = "torch"
-        # It always runs in two steps, so that the models which stop after the first share that with the others.
-        parts = [part for part in (Part.EARLY, Part.LATE) if network.layers_of(part)]
+        # It always runs in stages, so that the models which stop after one share its states with the others.
+        parts = [part for part in STAGES if network.layers_of(part)]
         self._runners: dict[Part, Runner] = {part: partial(map, partial(network, part=part)) for part in parts}
         self._threads = 1
         self._self_check = self_check or SelfCheck()
@@ -199,15 +199,19 @@ class Encoder:
         """The characters of each token. The tokens that open and close a piece have none."""
         return self.tokenizer.spans(piece)
 
-    def encode(self, pieces: Sequence[str]) -> Packed:
-        return self.run(Part.LATE, self.encode_early(pieces))
+    def encode(self, pieces: Sequence[str], last: Part = Part.LATE) -> Packed:
+        """The states after the stage `last`."""
+        return self.run_stages(self.tokenize(pieces), last)
 
-    def encode_early(self, pieces: Sequence[str]) -> Packed:
-        return self.run(Part.EARLY, self.tokenize(pieces))
+    def run_stages(self, tokens: Packed, last: Part = Part.LATE) -> Packed:
+        """The same, from token ids."""
+        for part in STAGES[: STAGES.index(last) + 1]:
+            tokens = self.run(part, tokens)
+        return tokens
 
     @torch.no_grad()
     def run(self, part: Part, tokens: Packed) -> Packed:
-        """The early layers on token ids, or the late ones on early states. A shallow network has no late ones."""
+        """One stage, on what the one before gave. A stage that a shallow network lacks changes nothing."""
         if part not in self._runners:
             return tokens
         states = self.network.norm.weight.new_empty(len(tokens.values), self.width)

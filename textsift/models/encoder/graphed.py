@@ -22,7 +22,7 @@ class GraphedBert:
         pool, self._graphs = GraphPool(weight.device), {}
         for size in reversed(SIZES):  # the largest first, so that the others fit in the memory that it frees
             layout = torch.zeros(2, size, dtype=torch.long, device=weight.device)
-            inputs = weight.new_zeros(size, len(weight)) if part is Part.LATE else torch.zeros_like(layout[0])
+            inputs = weight.new_zeros(size, len(weight)) if part.takes_states else torch.zeros_like(layout[0])
             self._graphs[size] = pool.graphed(self._one_row, inputs, layout)
 
     def _one_row(self, inputs: Tensor, layout: Tensor) -> Tensor:

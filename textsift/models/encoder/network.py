@@ -14,15 +14,25 @@ from textsift.models.encoder.word_rows import WordRows
 # Queries, keys and values, each [tokens, heads, head width], to their attention output of the same shape.
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 
-EARLY_LAYERS = 2  # stored bundles read the states after so many, so it may not change without a new format
+# Stored bundles read the states after so many layers, so these may not change without a new format.
+EARLY_LAYERS, MIDDLE_LAYERS = 2, 4
 
 
 class Part(Enum):
-    """Some of a network's layers. The late ones take the early ones' states, and the others take token ids."""
+    """Some of a network's layers."""
 
     WHOLE = (0, None)
     EARLY = (0, EARLY_LAYERS)
-    LATE = (EARLY_LAYERS, None)
+    MIDDLE = (EARLY_LAYERS, MIDDLE_LAYERS)
+    LATE = (MIDDLE_LAYERS, None)
+
+    @property
+    def takes_states(self) -> bool:
+        """From the part before it. Otherwise it takes token ids."""
+        return self.value[0] > 0
+
+
+STAGES = (Part.EARLY, Part.MIDDLE, Part.LATE)  # in the order in which they run
 
 
 @dataclass(frozen=True)
@@ -84,7 +94,7 @@ class Bert(nn.Module):
         return list(self.layers)[slice(*part.value)]
 
     def run(self, inputs: Tensor, places: Tensor, attend: Attend, part: Part) -> Tensor:
-        x = inputs if part is Part.LATE else self.embed(inputs, places)
+        x = inputs if part.takes_states else self.embed(inputs, places)
         for layer in self.layers_of(part):
             x = layer(x, attend)
         return x

@@ -116,7 +116,7 @@ class OnnxBert:
         self._part, self._heads = part, network.shape.heads
         self._helpers = ThreadPoolExecutor(threads - 1, "encoder") if threads > 1 else None
         graph = _Graph(int8)
-        x = "inputs" if part is Part.LATE else graph.norm("inputs", network.norm)
+        x = "inputs" if part.takes_states else graph.norm("inputs", network.norm)
         for layer in network.layers_of(part):
             assert isinstance(layer, Layer)
             x = graph.layer(x, layer)
@@ -156,7 +156,7 @@ class OnnxBert:
         tokens = ((counts.cumsum() - counts)[:, None] + np.arange(longest)) * real
         given = inputs.numpy()
         return {
-            "inputs": given if self._part is Part.LATE else self._words[given] + self._places[places],
+            "inputs": given if self._part.takes_states else self._words[given] + self._places[places],
             "padded": tokens[:, None] * len(heads) + heads[:, None],
             "mask": np.where(real, np.float32(0), np.float32(-np.inf))[:, None, None].repeat(longest, 2),
             "real": (texts[:, None] * len(heads) + heads) * longest + places[:, None],

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from textsift.models.encoder.encoder import Encoder, Packed
-from textsift.models.encoder.network import Part
+from textsift.models.encoder.network import STAGES, Part
 
 Encode = Callable[[Sequence[str]], Packed]
+EncodeThrough = Callable[[Sequence[str], Part], Packed]  # the states after that stage
 Timer = Callable[[str], AbstractContextManager[None]]
 
 
@@ -36,21 +38,24 @@ class SharedStates:
     """For all the models that read one encoder. No piece goes through a layer twice, or further than a model needs.
 
     states = SharedStates(encoder, timer)
-    states.early(["hello", "you idiot"])
-    states.last(["you idiot"])  # goes on from its early states
+    states.encode(["hello", "you idiot"], Part.EARLY)
+    states.encode(["you idiot"])  # goes on from its early states
     """
 
     def __init__(self, encoder: Encoder, timer: Timer) -> None:
-        def early(pieces: Sequence[str]) -> Packed:
+        def tokenize(pieces: Sequence[str]) -> Packed:
             with timer("tokenize"):
-                tokens = encoder.tokenize(pieces)
-            with timer("encode"):
-                return encoder.run(Part.EARLY, tokens)
+                return encoder.tokenize(pieces)
 
-        def last(pieces: Sequence[str]) -> Packed:
+        def run(part: Part, inputs: Encode, pieces: Sequence[str]) -> Packed:
             with timer("encode"):
-                return encoder.run(Part.LATE, remembered(pieces))
+                return encoder.run(part, inputs(pieces))
 
-        remembered = _Remembered(early)  # not through `self`, since a cycle would keep the states until a collection
-        self.early: Encode = remembered
-        self.last: Encode = _Remembered(last)
+        # No stage refers to `self`, since a cycle would keep the states until a collection.
+        self._stages: dict[Part, Encode] = {}
+        stage: Encode = tokenize
+        for part in STAGES:
+            stage = self._stages[part] = _Remembered(partial(run, part, stage))
+
+    def encode(self, pieces: Sequence[str], last: Part = Part.LATE) -> Packed:
+        return self._stages[last](pieces)
