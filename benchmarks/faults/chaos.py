@@ -21,6 +21,7 @@ from typing import Any
 
 from harness.brokers import until
 from harness.cluster import ThreeBrokers
+from harness.processes import Patch
 from harness.toys import SMALL, examples
 from harness.workers import Site, WorkerProcess
 from textsift.daemon.pipeline.publisher import Publisher
@@ -82,11 +83,11 @@ def audit(posts: Sequence[Any], verdicts: Sequence[Any], letters: Sequence[Any])
 
 
 class Chaos:
-    def __init__(self, kafka: ThreeBrokers, folder: Path, delivery: str, seed: int, hasty: bool = False) -> None:
+    def __init__(self, kafka: ThreeBrokers, folder: Path, delivery: str, seed: int, patch: Patch | None = None) -> None:
         self.kafka, self.draw = kafka, random.Random(seed)
         self.site = Site(kafka, {"topic": tiny_topic_model(folder / "topic")}, folder)
         self._delivery, self._seed, self._sent = delivery, seed, 0
-        self._patch = commit_early if hasty else None
+        self._patch = patch
         self._producer = kafka.producer(message_timeout_ms=0)
         self.workers: list[WorkerProcess] = []
 
@@ -193,7 +194,8 @@ def main() -> None:
     draw = random.Random(arguments.seed)
     faults = [fault for _ in range(arguments.faults) for fault in draw.sample(FAULTS, len(FAULTS))][: arguments.faults]
     with tempfile.TemporaryDirectory() as folder, ThreeBrokers(Path(folder)) as kafka:
-        chaos = Chaos(kafka, Path(folder), arguments.delivery, arguments.seed, arguments.hasty)
+        patch = commit_early if arguments.hasty else None
+        chaos = Chaos(kafka, Path(folder), arguments.delivery, arguments.seed, patch)
         found = chaos.run(arguments.records, faults)
     print(json.dumps({"delivery": arguments.delivery, "faults": Counter(faults)} | found))
     repeated = arguments.delivery == "exactly_once" and found["repeated"]
