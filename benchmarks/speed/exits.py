@@ -7,11 +7,12 @@ import numpy as np
 import torch
 
 from benchmarks.tables import publish
-from starters.exits import buried_texts
+from starters.exit_texts import buried_texts
 from starters.held_out import SEEN_SOURCES, UNSEEN_SOURCES
 from textsift.config.settings import STARTERS, WorkerSettings
 from textsift.models.bundle import Bundle, BundleLoader
 from textsift.models.engine import Engine
+from textsift.models.labelled.exit import staying
 from textsift.models.model import Flags
 from textsift.models.results import is_grave
 from textsift.models.text.normalise import normalise
@@ -22,7 +23,7 @@ _KINDS = ("spam", "labels")
 
 
 def _judged(bundles: Mapping[str, Bundle], texts: Sequence[str]) -> tuple[Flags, Flags, Flags]:
-    """[texts] whether each is flagged, whether for a grave label, and whether it leaves by every exit."""
+    """[texts] whether each is flagged, whether for a grave label, and whether it leaves early in every model."""
     flagged, grave, leaves = np.zeros(len(texts), bool), np.zeros(len(texts), bool), np.ones(len(texts), bool)
     for start in range(0, len(texts), _SLICE):
         rows = slice(start, start + _SLICE)
@@ -34,8 +35,8 @@ def _judged(bundles: Mapping[str, Bundle], texts: Sequence[str]) -> tuple[Flags,
                 reached = scores[:, model.labels.index(entry.label)] >= (entry.review or np.inf)
                 flagged[rows] |= reached
                 grave[rows] |= reached & is_grave(entry.label)
-            if model.exit:
-                leaves[rows][model.exit.in_doubt(model.guesses(batch))] = False
+            if model.exits:
+                leaves[rows][staying(model.guesses(batch))] = False
     return flagged, grave, leaves
 
 

@@ -17,6 +17,7 @@ from textsift.models.corrections.guard import Guard
 from textsift.models.corrections.learner import CorrectionLearner
 from textsift.models.encoder.network import Part
 from textsift.models.engine import Engine, Request
+from textsift.models.labelled.exit import Exit, Exits, staying
 from textsift.models.labelled.judgement import Judgement
 from textsift.models.labelled.marks import marks_of
 from textsift.models.text.normalise import normalise
@@ -52,16 +53,16 @@ def test_stored_exits_give_the_scores_that_they_gave(folders, loader):
         assert all(found[kind] == pytest.approx(expected[kind], abs=1e-3) for kind in folders)
 
 
-def test_a_new_exit_lets_harmless_texts_leave_and_keeps_the_flags(folders, loader, tmp_path):
+def test_new_exits_let_harmless_texts_leave_and_keep_the_flags(folders, loader, tmp_path):
     bundle = loader.open(shutil.copytree(folders["spam"], tmp_path / "spam"), early_exit=False)
-    (lesson,) = exits.lessons({"spam": bundle}, [normalise(row.text) for row in toys.examples("spam", 2000)]).values()
-    door = exits.fitted(lesson)
-    door.limits = exits.limits_for(bundle, exits.guessed(door, lesson), lesson.logits)
-    exits.store(bundle, door, toys.examples("spam"), tmp_path / "spam")
+    taught = exits.lessons({"spam": bundle}, [normalise(row.text) for row in toys.examples("spam", 2000)])
+    (both,) = exits.trained({"spam": bundle}, list(taught), list(taught)).values()
+    exits.store(bundle, both, toys.examples("spam"), tmp_path / "spam")
     rows, model = toys.examples("spam", 100, seed=1), loader.open(tmp_path / "spam").model
     (batch,) = Engine({"spam": bundle}).batches({"spam": [normalise(row.text) for row in rows]}).values()
     spam = {i for i, row in enumerate(rows) if row.labels == ("spam",)}
-    assert spam <= (kept := set(model.exit.in_doubt(model.exit_logits(batch)))) and len(kept - spam) < 10
+    assert spam <= (kept := set(staying(model.guesses(batch)))) and len(kept - spam) < 10
+    assert len(model.exits.doors) == 2
 
 
 @pytest.mark.parametrize("runtime", ["torch", "onnx", "int8"])
@@ -117,7 +118,36 @@ def test_a_model_that_goes_on_from_one_gets_the_whole_encoder(folders, loader, t
 
 
 def test_a_guess_that_is_not_a_number_goes_on(folders, loader):
-    assert loader.open(folders["spam"]).model.exit.in_doubt(torch.tensor([[-99.0], [np.nan], [99.0]])) == [1, 2]
+    (door,) = loader.open(folders["spam"]).model.exits.doors
+    assert door.clears(torch.tensor([[-99.0], [np.nan], [99.0]])).tolist() == [True, False, False]
+
+
+def test_labels_that_are_each_just_under_their_limit_keep_a_text_together():
+    door = Exit(width=4, wording=1, labels=3)
+    door.limits = torch.zeros(3)
+    assert door.clears(torch.tensor([[-0.2, -9, -9], [-0.2, -0.2, -0.2], [0.1, -9, -9]])).tolist() == [
+        True,
+        False,
+        False,
+    ]
+
+
+def test_a_text_leaves_by_the_first_exit_that_clears_it_and_a_penalty_counts(loader):
+    def times(factor):
+        door = Exit(width=48, wording=1, labels=1)
+        door.forward, door.limits = lambda states, wording: wording * factor, torch.tensor([-3.0])
+        return door
+
+    encoder, asked = loader.open(STORED / "spam").encoder, {}
+
+    def encode(pieces, stage):
+        asked[stage] = pieces
+        return encoder.encode(pieces, stage)
+
+    both, wording = Exits([times(1), times(2)]), torch.tensor([[-1.0], [-4.0], [-2.0]])
+    assert both(["a", "b", "c"], encode, wording).flatten().tolist() == [np.inf, -4, -4]
+    assert asked == {Part.EARLY: ["a", "b", "c"], Part.MIDDLE: ["a", "c"]}
+    assert both(["a", "b", "c"], encode, wording, torch.full((3, 1), 1.5)).flatten().tolist() == [-3.5, -5.5, -3.5]
 
 
 def test_a_gpu_takes_the_same_exits(folders, loader, monkeypatch):

@@ -16,7 +16,7 @@ from textsift.models.encoder.encoder import Encoder
 from textsift.models.encoder.store import EncoderStore, stored_encoder
 from textsift.models.gpu.self_check import SelfCheck
 from textsift.models.labelled.anchors import Anchors
-from textsift.models.labelled.exit import Exit
+from textsift.models.labelled.exit import Exits
 from textsift.models.manifest import (
     NAME,
     Manifest,
@@ -65,7 +65,7 @@ class BundleLoader:
         self._runtime = runtime
 
     def open(self, source: str | Path, early_exit: bool = True) -> Bundle:
-        """Without its early exit, if it has one, the model reads the whole encoder for every text."""
+        """Without its early exits, if it has any, the model reads the whole encoder for every text."""
         folder = locate(source)
         manifest, digest = read_manifest(folder)
         check_files(folder, manifest)
@@ -80,8 +80,8 @@ class BundleLoader:
             model.restore(load((folder / _WEIGHTS).read_bytes()))
             if _ANCHORS in manifest.files:
                 model.anchors = Anchors.from_arrays(arrays.load((folder / _ANCHORS).read_bytes()))
-            if _EXIT in manifest.files and (early_exit or _CORRECTIONS in manifest.files):  # those were fitted to it
-                model.exit = Exit.restored(load((folder / _EXIT).read_bytes()), model.anchors)
+            if _EXIT in manifest.files and (early_exit or _CORRECTIONS in manifest.files):  # those were fitted to them
+                model.exits = Exits.restored(load((folder / _EXIT).read_bytes()), model.anchors)
         except (OSError, ValueError, RuntimeError, KeyError) as error:
             cause = " ".join(str(error).split())[:200]
             raise UsageError(f"the bundle {folder} is damaged: its manifest does not fit its files: {cause}") from error
@@ -111,8 +111,8 @@ def write_bundle(
     files |= {_WEIGHTS: save(model.stored()), _VOCABULARY: json.dumps(model.vocabulary, ensure_ascii=False).encode()}
     if model.anchors:
         files[_ANCHORS] = arrays.save(model.anchors.arrays())
-    if door := frozen_part(model).exit:
-        files[_EXIT] = save(door.stored())
+    if exits := frozen_part(model).exits:
+        files[_EXIT] = save(exits.stored())
     if isinstance(model, CorrectedModel):
         files[_CORRECTIONS] = arrays.save(model.arrays())
     options = model.options.model_dump()

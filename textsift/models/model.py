@@ -18,7 +18,7 @@ from textsift.models.encoder.encoder import Encoder
 from textsift.models.gpu.self_check import SelfCheck
 from textsift.models.kinds import KINDS
 from textsift.models.labelled.anchors import Anchors
-from textsift.models.labelled.exit import Exit
+from textsift.models.labelled.exit import Exits, staying
 from textsift.models.labelled.marks import Marks
 from textsift.models.labelled.rulings import Standing
 from textsift.models.results import Correction, Likeness
@@ -79,7 +79,7 @@ class Model(nn.Module, ABC):
         self.thresholds: dict[str, float] = {}
         self.text_version = VERSION  # of the text preparation that it was trained with
         self.anchors: Anchors | None = None  # for a model that takes corrections, if its bundle has them
-        self.exit: Exit | None = None
+        self.exits: Exits | None = None
         # Calibration: a logit becomes scale * logit + shift.
         self.register_buffer("scale", torch.ones(len(labels)))
         self.register_buffer("shift", torch.zeros(len(labels)))
@@ -104,19 +104,19 @@ class Model(nn.Module, ABC):
 
     @property
     def served_anchors(self) -> Anchors | None:
-        """As corrections see them. With an exit they compare early vectors, which every text has."""
-        return self.exit.anchors if self.exit else self.anchors
+        """As corrections see them. With exits they compare early vectors, which every text has."""
+        return self.exits.anchors if self.exits else self.anchors
 
     def served_vectors(self, batch: Batch) -> Tensor:
         """[texts, width] of the same kind."""
-        return (batch.early() if self.exit else batch).vectors
+        return (batch.early() if self.exits else batch).vectors
 
     def stored(self) -> dict[str, Tensor]:
-        """The tensors as a bundle holds them. An exit has a file of its own."""
+        """The tensors as a bundle holds them. The exits have a file of their own."""
         return {
             name: (t.half() if t.dtype == torch.float32 and t.numel() > 4096 and name not in self.exact else t)
             for name, t in ((name, t.cpu().contiguous()) for name, t in self.state_dict().items())
-            if not name.startswith("exit.")
+            if not name.startswith("exits.")
         }
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
@@ -150,11 +150,11 @@ class Model(nn.Module, ABC):
     @torch.no_grad()
     def answer(self, batch: Batch) -> Tensor:
         """All that `prediction` needs, still on the device, so that several models' can be copied back as one."""
-        if not self.exit:
+        if not self.exits:
             return self.whole_answer(batch)
-        logits = self.guesses(batch)
-        answer = self.early_answer(logits)
-        if rows := self.exit.in_doubt(logits):
+        guesses = self.guesses(batch)
+        answer = self.early_answer(guesses)
+        if rows := staying(guesses):
             answer[upload(torch.tensor(rows), self.device)] = self.whole_answer(batch.take(rows))
         return answer
 
@@ -162,20 +162,20 @@ class Model(nn.Module, ABC):
         return self.calibrated(self.logits(batch))
 
     def guesses(self, batch: Batch) -> Tensor:
-        """[texts, the exit's labels] logits. A long text's are infinite, so that padding opens no exit."""
-        logits = self.exit_logits(batch)
-        if len(logits) == len(batch):
-            return logits
-        firsts, counts = upload(batch.firsts, self.device), upload(batch.counts, self.device)
-        return logits[firsts].masked_fill(counts[:, None] > 1, torch.inf)
+        """[texts, the exits' labels] as `Exits` gives them. A long text stays, so that padding opens no exit."""
+        assert self.exits
+        guesses = torch.full((len(batch), self.exits.labels), torch.inf, device=self.device)
+        if short := [row for row, spans in enumerate(batch.spans) if len(spans) == 1]:
+            guesses[upload(torch.tensor(short), self.device)] = self.piece_guesses(batch.take(short))
+        return guesses
 
-    def exit_logits(self, batch: Batch) -> Tensor:
-        """[pieces, the exit's labels]"""
-        assert self.exit
-        return self.exit(batch.early().states, self.wording(batch.pieces, batch.counter))
+    def piece_guesses(self, batch: Batch, penalties: Tensor | None = None) -> Tensor:
+        """The same for each piece."""
+        assert self.exits and batch.encode_through
+        return self.exits(batch.pieces, batch.encode_through, self.wording(batch.pieces, batch.counter), penalties)
 
     def wording(self, pieces: Sequence[str], counter: NgramCounter | None = None) -> Tensor:
-        """[pieces, any number] what it makes of their n-grams alone. A kind that can have an exit defines this."""
+        """[pieces, any number] what it makes of their n-grams alone. A kind that can have exits defines this."""
         raise NotImplementedError
 
     def early_answer(self, logits: Tensor) -> Tensor:

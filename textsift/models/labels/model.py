@@ -20,6 +20,7 @@ from textsift.models.encoder.encoder import Encoder, Packed, ranges
 from textsift.models.encoder.network import padding, places_of
 from textsift.models.gpu.memory import TokenBudget
 from textsift.models.gpu.self_check import SelfCheck
+from textsift.models.labelled.exit import staying
 from textsift.models.labels.attention import Positions
 from textsift.models.labels.attribution import attention_weights
 from textsift.models.labels.decoder import Decoder, Memory
@@ -28,6 +29,7 @@ from textsift.models.labels.passages import (
     MOST_TOKENS,
     Passages,
     Reading,
+    Sentences,
     groups_of,
     hidden_sentences,
     joined,
@@ -38,6 +40,7 @@ from textsift.models.labels.search import Found
 from textsift.models.labels.searcher import Searcher
 from textsift.models.lexicon import NgramModel
 from textsift.models.model import Flags, Prediction
+from textsift.models.results import is_grave
 from textsift.models.text.ngrams import NgramCounter
 from textsift.models.text.normalise import Span
 from textsift.models.text.pieces import is_short
@@ -169,11 +172,14 @@ class LabelsModel(NgramModel):
             short = torch.tensor([is_short(text) for text in batch.texts])[passages.owners]
             logits = logits + upload(self.options.chinese_shift * (has_chinese(texts) & short)[:, None], self.device)
         if parts is not None:
-            logits = logits - self.options.doubt
-        if self.options.length_penalty and (parts is not None or len(logits) > len(batch)):
-            parts = passages.owners.bincount() if parts is None else parts
-            logits = logits - upload(self.options.length_penalty * parts.log2()[passages.owners, None], self.device)
+            logits = logits - self._penalties(parts[passages.owners], self.options.doubt)
+        elif self.options.length_penalty and len(logits) > len(batch):
+            logits = logits - self._penalties(passages.owners.bincount()[passages.owners])
         return Reading(rows, batch, passages, found.best, logits)
+
+    def _penalties(self, parts: Tensor, doubt: float = 0.0) -> Tensor:
+        """[passages, 1] for the logits of passages whose texts have so many parts."""
+        return upload(doubt + (self.options.length_penalty or 0.0) * parts.log2()[:, None], self.device)
 
     def readings(self, batch: Batch) -> list[Reading]:
         """All passages; then, where one raised any suspicion, its sentences, as the rest may outweigh a bad one."""
@@ -182,17 +188,22 @@ class LabelsModel(NgramModel):
             scale, shift = self.scale[: self.decoded], self.shift[: self.decoded]
             suspicious = shift.addcmul(first.logits, scale).amax(1) >= _SUSPICIOUS
             closer = touching(batch.texts, spans, compress(first.passages.places, suspicious.tolist()))
-            if closer := self._in_doubt(batch, closer):
+            if closer := self._in_doubt(batch, closer, spans):
                 parts = torch.tensor([len(spans[row]) for row in closer])
                 return [first, self._read_once(torch.tensor(list(closer)), batch.recut(closer), parts)]
         return [first]
 
-    def _in_doubt(self, batch: Batch, spans: dict[int, list[Span]]) -> dict[int, list[Span]]:
-        """Those of the sentences, by row, that the exit does not find harmless."""
-        if not self.exit or not spans:
+    def _in_doubt(self, batch: Batch, spans: Sentences, every: Sentences) -> Sentences:
+        """Those of the sentences that the exits do not find harmless, with the penalty that they would get.
+
+        A grave label must clear them without it, as a margin of safety.
+        """
+        if not self.exits or not spans:
             return spans
         places, kept = [(row, span) for row, some in spans.items() for span in some], defaultdict(list)
-        for place in self.exit.in_doubt(self.exit_logits(batch.recut(spans))):
+        penalties = self._penalties(torch.tensor([len(every[row]) for row, _ in places]), self.options.doubt)
+        weights = self.scale * upload(torch.tensor([not is_grave(label) for label in self.labels]), self.device)
+        for place in staying(self.piece_guesses(batch.recut(spans), penalties * weights)):
             kept[places[place][0]].append(places[place][1])
         return kept
 

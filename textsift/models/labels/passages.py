@@ -16,6 +16,8 @@ from textsift.models.text.pieces import sentences
 MOST_TOKENS = 1024  # in one passage
 _SENTENCE_BYTES = 160
 
+Sentences = dict[int, list[Span]]  # by the row of their text
+
 
 @dataclass(frozen=True)
 class Passages:
@@ -47,14 +49,14 @@ def joined(batch: Batch, most: int) -> Passages:
     return Passages(Packed(batch.states.values, torch.tensor(lengths)), places)
 
 
-def hidden_sentences(texts: Sequence[str], fewest: int) -> dict[int, list[Span]]:
-    """By row, for the texts that are long enough to hide one."""
+def hidden_sentences(texts: Sequence[str], fewest: int) -> Sentences:
+    """For the texts that are long enough to hide one."""
     return {row: spans for row, text in enumerate(texts) if (spans := sentences(text, _SENTENCE_BYTES, fewest))}
 
 
 def touching(
     texts: Sequence[str], spans: Mapping[int, Sequence[Span]], places: Iterable[tuple[int, Span]]
-) -> dict[int, list[Span]]:
+) -> Sentences:
     """Those of the spans that overlap one of the places. A sentence that a text repeats comes once."""
     found: dict[int, dict[str, Span]] = {}
     for row, (start, end) in places:
