@@ -27,6 +27,7 @@ KINDS = ("spam", "labels")
 EASY = "today we saw that again with some very nice"
 HARD = {"spam": "claim free prize cash winner", "labels": "pasta recipe garlic oven"}
 STORED = Path(__file__).parents[1] / "fixtures/bundles-exits"  # never rebuild it
+WITH_TWO = STORED.with_name("bundles-two-exits")  # nor this, which reads the same encoder
 
 
 @pytest.fixture(autouse=True)
@@ -51,6 +52,15 @@ def test_stored_exits_give_the_scores_that_they_gave(folders, loader):
     stored = json.loads((STORED / "scores.json").read_bytes())
     for found, expected in zip(scores(engine_of(folders, loader), list(stored)), stored.values(), strict=True):
         assert all(found[kind] == pytest.approx(expected[kind], abs=1e-3) for kind in folders)
+
+
+def test_two_stored_exits_give_the_scores_that_they_gave(loader, monkeypatch):
+    engine = engine_of({"spam": WITH_TWO / "spam"}, loader)
+    stored = json.loads((WITH_TWO / "scores.json").read_bytes())
+    passes = counted(engine.bundles["spam"].encoder, monkeypatch)
+    for found, expected in zip(scores(engine, list(stored), ["spam"]), stored.values(), strict=True):
+        assert found["spam"] == pytest.approx(expected["spam"], abs=1e-3)
+    assert sum(passes[Part.EARLY]) > sum(passes[Part.MIDDLE]) > sum(passes[Part.LATE]) > 0
 
 
 def test_new_exits_let_harmless_texts_leave_and_keep_the_flags(folders, loader, tmp_path):
