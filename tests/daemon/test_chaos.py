@@ -20,15 +20,15 @@ def cluster(tmp_path_factory):
 CLEAN = {"records": 3006, "lost": 0, "repeated": 0, "wrong": 0, "out of order": 0, "model versions": 1}
 
 
-def two_windows_at_once():
+def several_windows_at_once():
     """As a worker with several cores runs them, though tests have one thread and small windows."""
-    threads.batches_at_once = lambda device, runtime: 2
+    threads.batches_at_once = lambda device, runtime: 3
     inference.LARGE_BATCH = 1000
 
 
 @pytest.mark.timeout(600)
 def test_nothing_is_lost_or_repeated_under_exactly_once(cluster, tmp_path):
-    assert Chaos(cluster, tmp_path, "exactly_once", seed=1, patch=two_windows_at_once).run(3000, FAULTS) == CLEAN
+    assert Chaos(cluster, tmp_path, "exactly_once", seed=1, patch=several_windows_at_once).run(3000, FAULTS) == CLEAN
 
 
 def test_nothing_is_lost_under_at_least_once(cluster, tmp_path):

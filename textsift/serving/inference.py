@@ -13,6 +13,7 @@ from typing import Any
 from textsift.errors import TextsiftError
 from textsift.messages.dead_letters import Rejected
 from textsift.models.batch import Floats
+from textsift.models.encoder.pool import one_piece_of_work
 from textsift.models.engine import Engine, Request, Usage
 from textsift.models.results import Classification
 from textsift.serving.isolation import isolating
@@ -45,7 +46,7 @@ class InferenceQueue:
     Sizes are in characters. A lane's waiting jobs run as one batch, as far as they fit `batch_size`. A job that is
     larger runs one batch at a time, and goes to the back of its lane after each, so that it holds up nobody for long.
     Where a lane's jobs name their callers, those take turns too, and each has a fair share of the lane's capacity.
-    With several `threads`, a lane has a second batch under way only if that is a large one, since small batches are
+    With several `threads`, a lane has a further batch under way only if that is a large one, since small batches are
     cheaper together.
     A text that breaks a model gets a `Rejected` in place of its answer. A future fails only if the device does, and
     cancelling one drops the work that has not begun.
@@ -196,7 +197,7 @@ class InferenceQueue:
         """Runs the next slice of each job. Returns the error, if the device failed."""
         engine, (slices, sizes) = jobs[0].engine, zip(*(job.slices.popleft() for job in jobs), strict=True)
         try:
-            with threads_for(engine, sum(sizes)):
+            with threads_for(engine, sum(sizes)), one_piece_of_work():
                 answers = iter(isolating(engine, jobs[0].work, [item for items in slices for item in items]))
             self._report(lane, engine.take_usage())
         except Exception as error:

@@ -12,8 +12,8 @@ SMALL_BATCH = 8192  # characters
 
 
 def batches_at_once(device: torch.device, runtime: str) -> int:
-    """Python's part of the work has one core, so on ONNX Runtime a second batch's encoder keeps the others busy."""
-    return 2 if device.type == "cpu" and runtime != "torch" and torch.get_num_threads() > 1 else 1
+    """Python's part of the work has one core, so on ONNX Runtime other batches' encoder work keeps the rest busy."""
+    return 3 if device.type == "cpu" and runtime != "torch" and torch.get_num_threads() > 1 else 1
 
 
 def threads_for(engine: Engine, characters: int) -> AbstractContextManager[object]:

@@ -27,7 +27,7 @@ from textsift.messages.records import Partition
 log = logging.getLogger(__name__)
 
 STOP_SECONDS = 6.0  # to finish the open windows; committing and leaving the group take the rest of ten
-_OPEN_WINDOWS = 4
+_OPEN_WINDOWS = 6
 _POLL_SECONDS = 0.05
 _COMMIT_SECONDS = 0.25
 _TRICKLE = 32  # records in one poll

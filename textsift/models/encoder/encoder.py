@@ -15,6 +15,7 @@ from textsift.models.device import upload
 from textsift.models.encoder.graphed import GraphedBert
 from textsift.models.encoder.lazy import lazy
 from textsift.models.encoder.network import STAGES, Bert, Part, why_not_packed
+from textsift.models.encoder.pool import pool_of
 from textsift.models.encoder.pretrained import fingerprint
 from textsift.models.encoder.tokenizer import Tokenizer
 from textsift.models.encoder.trial import TOLERANCE, Trial
@@ -24,7 +25,7 @@ from textsift.models.gpu.self_check import SelfCheck, first_line
 from textsift.models.text.normalise import Span
 
 # On a CPU a batch's activations should stay in cache; a GPU wants far more work for each launch.
-BATCH_TOKENS = {"cpu": 256, "cuda": 32_768}
+BATCH_TOKENS = {"cpu": 384, "cuda": 32_768}
 
 # The inputs and the lengths of several batches, to the states of each.
 Runner = Callable[[Iterable[Tensor], Iterable[Tensor]], Iterable[Tensor]]
@@ -221,7 +222,7 @@ class Encoder:
     def _fill(self, run: Runner, states: Tensor, tokens: Packed, budget: int) -> None:
         sizes = tokens.lengths.tolist()
         if self._threads > 1:
-            batches = plan_for_threads(sizes, budget, self._threads)
+            batches = plan_for_threads(sizes, budget, pool_of(self._threads).sharers)
         else:
             batches = list(
                 plan_batches(sizes, budget, self.device.type == "cuda" and not self.network.packed_attention)

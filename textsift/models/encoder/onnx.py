@@ -4,9 +4,8 @@ ONNX Runtime picks the kernel for the 8-bit products by the processor: AMX, VNNI
 less than half of the time, so the graph is arranged to make as few other passes over the activations as it can.
 """
 
-import threading
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
 from textsift.models.encoder.network import Bert, Layer, Part
+from textsift.models.encoder.pool import pool_of
 
 _GELU_FLOOR = -0.17  # GELU is never less
 
@@ -113,8 +113,7 @@ class OnnxBert:
 
     def __init__(self, network: Bert, part: Part, int8: bool, threads: int) -> None:
         self._words, self._places = network.word_rows or network.words.weight.numpy(), network.places.weight.numpy()
-        self._part, self._heads = part, network.shape.heads
-        self._helpers = ThreadPoolExecutor(threads - 1, "encoder") if threads > 1 else None
+        self._part, self._heads, self._threads = part, network.shape.heads, threads
         graph = _Graph(int8)
         x = "inputs" if part.takes_states else graph.norm("inputs", network.norm)
         for layer in network.layers_of(part):
@@ -140,13 +139,8 @@ class OnnxBert:
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
     def __call__(self, tokens: Iterable[Tensor], lengths: Iterable[Tensor]) -> list[Tensor]:
-        batches = list(map(self._inputs, tokens, lengths))
-        if not self._helpers or not threading.main_thread().is_alive():  # a pool takes no work after that has ended
-            return list(map(self._run, batches))
-        offers = [self._helpers.submit(self._run, batch) for batch in batches[1:]]
-        # The caller runs the first batch, and then each one that no helper has begun.
-        own = [self._run(batch) if i == 0 or offers[i - 1].cancel() else None for i, batch in enumerate(batches)]
-        return [offers[i - 1].result() if states is None else states for i, states in enumerate(own)]
+        jobs = [partial(self._run, batch) for batch in map(self._inputs, tokens, lengths)]
+        return pool_of(self._threads).run(jobs)
 
     def _inputs(self, inputs: Tensor, lengths: Tensor) -> dict[str, Any]:
         counts, heads = lengths.numpy(), np.arange(self._heads)
