@@ -124,6 +124,8 @@ class Model(nn.Module, ABC):
 
     def prepare_to_serve(self, self_check: SelfCheck) -> None:
         """Does once whatever makes every later batch faster. Call it when the weights and the device are final."""
+        if self.exits and self.device.type == "cpu":
+            self.exits.move_to_onnx()
 
     @abstractmethod
     def logits(self, batch: Batch) -> Tensor:

@@ -101,6 +101,39 @@ class _Graph:
         inner = self.fused(gelu, *self.products(x, up), up_bias - down_bias @ up)
         return self.norm(self.add("Add", *self.products(inner, down, floor=_GELU_FLOOR), x), layer.down_norm)
 
+    def session(self, inputs: list[Any], output: Any) -> Any:
+        """One that runs in its caller's thread."""
+        body = helper.make_graph(self.nodes, "graph", inputs, [output], self.constants)
+        opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        # It would fuse the attention and the norms, whose fused kernels are slower on short texts than these parts.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.enable_mem_pattern = False  # it keeps a plan for every shape
+        options.enable_mem_reuse = False  # a buffer that is freed at once is still in the cache when it is next taken
+        model = helper.make_model(body, opset_imports=opsets, ir_version=8).SerializeToString()
+        return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+class OnnxLinear(nn.Module):
+    """Stands in for a trained linear layer on a CPU. On AMD's processors it is twice as fast as torch's.
+
+    >>> linear, x = nn.Linear(4, 2).requires_grad_(False), torch.randn(3, 4)
+    >>> torch.allclose(OnnxLinear(linear)(x), linear(x), atol=1e-6)
+    True
+    """
+
+    def __init__(self, linear: nn.Module) -> None:
+        super().__init__()
+        assert isinstance(linear, nn.Linear)
+        self.weight, self.bias = linear.weight, linear.bias  # so that it is stored alike
+        graph, value = _Graph(int8=False), partial(helper.make_tensor_value_info, elem_type=TensorProto.FLOAT)
+        output = value(graph.add("Gemm", "x", *_parts(linear)), shape=["rows", linear.out_features])
+        self._session = graph.session([value("x", shape=["rows", linear.in_features])], output)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.from_numpy(self._session.run(None, {"x": x.numpy()})[0])
+
 
 class OnnxBert:
     """Runs part of a `Bert`, with a batch for each thread. That is much faster than all threads on each operator.
@@ -127,16 +160,7 @@ class OnnxBert:
             value("mask", TensorProto.FLOAT, ["texts", 1, "longest", "longest"]),
             value("real", TensorProto.INT64, ["tokens", "heads"]),
         ]
-        body = helper.make_graph(graph.nodes, "bert", inputs, [value(x, TensorProto.FLOAT, states)], graph.constants)
-        opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        # It would fuse the attention and the norms, whose fused kernels are slower on short texts than these parts.
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.enable_mem_pattern = False  # it keeps a plan for every shape
-        options.enable_mem_reuse = False  # a buffer that is freed at once is still in the cache when it is next taken
-        model = helper.make_model(body, opset_imports=opsets, ir_version=8).SerializeToString()
-        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        self._session = graph.session(inputs, value(x, TensorProto.FLOAT, states))
 
     def __call__(self, tokens: Iterable[Tensor], lengths: Iterable[Tensor]) -> list[Tensor]:
         jobs = [partial(self._run, batch) for batch in map(self._inputs, tokens, lengths)]

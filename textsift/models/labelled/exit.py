@@ -34,14 +34,14 @@ class Exit(nn.Module):
 
     def __init__(self, width: int, wording: int, labels: int, signs: int = 96, hidden: int = 128) -> None:
         super().__init__()
-        self.signs = nn.Linear(width, signs)
-        self.hidden = nn.Linear(width + 2 * signs + wording + 1, hidden)
+        self.signs: nn.Module = nn.Linear(width, signs)
+        self.hidden: nn.Module = nn.Linear(width + 2 * signs + wording + 1, hidden)
         self.output = nn.Linear(hidden, labels)
         self.register_buffer("limits", torch.full((labels,), -torch.inf))
 
     def forward(self, states: Packed, wording: Tensor) -> Tensor:
         """[pieces, labels] logits. `wording` is what the model makes of each piece's n-grams."""
-        signs = Packed(self.signs(states.values.float()).relu(), states.lengths)
+        signs = Packed(self.signs(states.values.float()).relu_(), states.lengths)
         length = upload(states.lengths.float().log()[:, None], wording.device)
         inputs = [states.means, signs.means, signs.pooled("max"), wording, length]
         return self.output(F.gelu(self.hidden(torch.cat(inputs, 1))))
@@ -86,6 +86,13 @@ class Exits(nn.Module):
             if not (rows := staying(guesses)):
                 break
         return guesses
+
+    def move_to_onnx(self) -> None:
+        """Their products take much of the host's time. Call it on a CPU, when the weights are final."""
+        from textsift.models.encoder.onnx import OnnxLinear
+
+        for door in self.doors:
+            door.signs, door.hidden = OnnxLinear(door.signs), OnnxLinear(door.hidden)
 
     def stored(self) -> dict[str, Tensor]:
         own = {_ANCHORS + name: getattr(self.anchors, name) for name in _OWN_FIELDS} if self.anchors else {}

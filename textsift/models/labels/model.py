@@ -100,6 +100,7 @@ class LabelsModel(NgramModel):
         return self._budgets[self.device.type]
 
     def prepare_to_serve(self, self_check: SelfCheck) -> None:
+        super().prepare_to_serve(self_check)
         self._searcher = self._new_searcher()
         if self.device.type == "cuda":
             self._searcher.record_graphs(self_check)
