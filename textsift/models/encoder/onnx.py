@@ -5,7 +5,8 @@ less than half of the time, so the graph is arranged to make as few other passes
 """
 
 from collections.abc import Iterable
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,15 @@ from textsift.models.encoder.network import Bert, Layer, Part
 from textsift.models.encoder.pool import pool_of
 
 _GELU_FLOOR = -0.17  # GELU is never less
+
+
+@cache
+def _share_one_arena() -> None:
+    """Otherwise each session keeps as much memory as all its threads ever needed at once."""
+    kind = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR
+    memory = onnxruntime.OrtMemoryInfo("Cpu", kind, 0, onnxruntime.OrtMemType.DEFAULT)
+    with suppress(RuntimeError):  # the program that uses this library has one already
+        onnxruntime.create_and_register_allocator(memory, onnxruntime.OrtArenaCfg({}))
 
 
 def _parts(linear: nn.Linear) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
@@ -107,6 +117,8 @@ class _Graph:
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
+        _share_one_arena()
+        options.add_session_config_entry("session.use_env_allocators", "1")
         # It would fuse the attention and the norms, whose fused kernels are slower on short texts than these parts.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.enable_mem_pattern = False  # it keeps a plan for every shape
