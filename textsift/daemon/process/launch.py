@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import signal
+import sys
 import threading
 from collections.abc import Mapping
 from functools import partial
@@ -83,6 +84,7 @@ def _work(
         on_stop(health.stopping.set)
         gc.freeze()  # or each full collection would walk all of torch's objects, and stall the posts in flight
         gc.set_threshold(20_000)  # a window makes thousands of objects, which all go when it is done
+        sys.setswitchinterval(0.001)  # an encoder's thread needs the interpreter's lock to begin its next batch
         if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # glibc keeps what loading the models has freed
             trim(0)
 
