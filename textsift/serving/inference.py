@@ -13,7 +13,7 @@ from typing import Any
 from textsift.errors import TextsiftError
 from textsift.messages.dead_letters import Rejected
 from textsift.models.batch import Floats
-from textsift.models.encoder.pool import one_piece_of_work
+from textsift.models.encoder.onnx.pool import one_piece_of_work
 from textsift.models.engine import Engine, Request, Usage
 from textsift.models.results import Classification
 from textsift.serving.isolation import isolating

@@ -15,7 +15,7 @@ from textsift.models.device import upload
 from textsift.models.encoder.graphed import GraphedBert
 from textsift.models.encoder.lazy import lazy
 from textsift.models.encoder.network import STAGES, Bert, Part, why_not_packed
-from textsift.models.encoder.pool import pool_of
+from textsift.models.encoder.onnx.pool import pool_of
 from textsift.models.encoder.pretrained import fingerprint
 from textsift.models.encoder.tokenizer import Tokenizer
 from textsift.models.encoder.trial import TOLERANCE, Trial
@@ -169,7 +169,7 @@ class Encoder:
         if runtime in ("torch", self.runtime):
             return
         if self.device.type == "cpu":
-            from textsift.models.encoder.onnx import OnnxBert
+            from textsift.models.encoder.onnx.bert import OnnxBert
 
             self._threads = torch.get_num_threads()
             self._runners = {

@@ -89,7 +89,7 @@ class Exits(nn.Module):
 
     def move_to_onnx(self) -> None:
         """Their products take much of the host's time. Call it on a CPU, when the weights are final."""
-        from textsift.models.encoder.onnx import OnnxLinear
+        from textsift.models.encoder.onnx.linear import OnnxLinear
 
         for door in self.doors:
             door.signs, door.hidden = OnnxLinear(door.signs), OnnxLinear(door.hidden)

@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from harness.brokers import until
-from textsift.models.encoder.pool import Pool, one_piece_of_work, pool_of
+from textsift.models.encoder.onnx.pool import Pool, one_piece_of_work, pool_of
 
 
 def test_older_work_overtakes_and_a_lone_job_waits_for_nobody():

@@ -1,23 +1,20 @@
-"""The same network on ONNX Runtime, which is faster on a CPU, and faster again with 8-bit weights.
+"""The encoder's layers as an ONNX graph, in float32 or with 8-bit weights.
 
 ONNX Runtime picks the kernel for the 8-bit products by the processor: AMX, VNNI or plain AVX2. With AMX they take
 less than half of the time, so the graph is arranged to make as few other passes over the activations as it can.
 """
 
-from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
 import onnxruntime
-import torch
 from numpy.typing import NDArray
-from onnx import TensorProto, helper, numpy_helper
-from torch import Tensor, nn
+from onnx import helper, numpy_helper
+from torch import nn
 
-from textsift.models.encoder.network import Bert, Layer, Part
-from textsift.models.encoder.pool import pool_of
+from textsift.models.encoder.network import Layer
 
 _GELU_FLOOR = -0.17  # GELU is never less
 
@@ -31,12 +28,12 @@ def _share_one_arena() -> None:
         onnxruntime.create_and_register_allocator(memory, onnxruntime.OrtArenaCfg({}))
 
 
-def _parts(linear: nn.Linear) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def parts_of(linear: nn.Linear) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Its [inputs, outputs] matrix, and its bias."""
     return linear.weight.numpy().T, linear.bias.numpy()
 
 
-class _Graph:
+class Graph:
     """Builds the network as ONNX nodes. Activations are [tokens, width]."""
 
     def __init__(self, int8: bool) -> None:
@@ -88,7 +85,7 @@ class _Graph:
 
     def attention(self, x: str, layer: Layer) -> str:
         """Only this sees padding. One gather both pads a head's rows and puts them in the order of the products."""
-        (weight, bias), (mix, mix_bias) = _parts(layer.qkv), _parts(layer.mix)
+        (weight, bias), (mix, mix_bias) = parts_of(layer.qkv), parts_of(layer.mix)
         size = len(mix) // layer.heads
         # The keys' bias would raise all of a query's scores alike, and the values' passes through to the output.
         query_bias, _, value_bias = np.split(bias, 3)
@@ -103,7 +100,7 @@ class _Graph:
         return self.add("Add", out, mix_bias + value_bias @ mix)
 
     def layer(self, x: str, layer: Layer) -> str:
-        (up, up_bias), (down, down_bias) = _parts(layer.up), _parts(layer.down)
+        (up, up_bias), (down, down_bias) = parts_of(layer.up), parts_of(layer.down)
         # The first norm adds the bias that the residual sum will need, for free, and the inner bias takes it out again.
         x = self.norm(self.add("Add", self.attention(x, layer), x), layer.mix_norm, down_bias)
         # GELU by tanh is twice as fast as the exact one, and its error of 0.0005 is lost in the rounding to 8 bits.
@@ -125,78 +122,3 @@ class _Graph:
         options.enable_mem_reuse = False  # a buffer that is freed at once is still in the cache when it is next taken
         model = helper.make_model(body, opset_imports=opsets, ir_version=8).SerializeToString()
         return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-
-
-class OnnxLinear(nn.Module):
-    """Stands in for a trained linear layer on a CPU. On AMD's processors it is twice as fast as torch's.
-
-    >>> linear, x = nn.Linear(4, 2).requires_grad_(False), torch.randn(3, 4)
-    >>> torch.allclose(OnnxLinear(linear)(x), linear(x), atol=1e-6)
-    True
-    """
-
-    def __init__(self, linear: nn.Module) -> None:
-        super().__init__()
-        assert isinstance(linear, nn.Linear)
-        self.weight, self.bias = linear.weight, linear.bias  # so that it is stored alike
-        graph, value = _Graph(int8=False), partial(helper.make_tensor_value_info, elem_type=TensorProto.FLOAT)
-        output = value(graph.add("Gemm", "x", *_parts(linear)), shape=["rows", linear.out_features])
-        self._session = graph.session([value("x", shape=["rows", linear.in_features])], output)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.from_numpy(self._session.run(None, {"x": x.numpy()})[0])
-
-
-class OnnxBert:
-    """Runs part of a `Bert`, with a batch for each thread. That is much faster than all threads on each operator.
-
-    The word table stays outside the graph, which would copy it.
-
-        run = OnnxBert(network, Part.EARLY, int8=True, threads=2)
-        first_states, second_states = run([first_ids, second_ids], [first_lengths, second_lengths])
-    """
-
-    def __init__(self, network: Bert, part: Part, int8: bool, threads: int) -> None:
-        self._words, self._places = network.word_rows or network.words.weight.numpy(), network.places.weight.numpy()
-        self._part, self._heads, self._threads = part, network.shape.heads, threads
-        graph = _Graph(int8)
-        x = "inputs" if part.takes_states else graph.norm("inputs", network.norm)
-        for layer in network.layers_of(part):
-            assert isinstance(layer, Layer)
-            x = graph.layer(x, layer)
-        value = helper.make_tensor_value_info
-        states: list[str | int] = ["tokens", network.shape.width]
-        inputs = [
-            value("inputs", TensorProto.FLOAT, states),
-            value("padded", TensorProto.INT64, ["texts", "heads", "longest"]),
-            value("mask", TensorProto.FLOAT, ["texts", 1, "longest", "longest"]),
-            value("real", TensorProto.INT64, ["tokens", "heads"]),
-        ]
-        self._session = graph.session(inputs, value(x, TensorProto.FLOAT, states))
-
-    def __call__(self, tokens: Iterable[Tensor], lengths: Iterable[Tensor]) -> list[Tensor]:
-        jobs = [partial(self._run, batch) for batch in map(self._inputs, tokens, lengths)]
-        return pool_of(self._threads).run(jobs)
-
-    def _inputs(self, inputs: Tensor, lengths: Tensor) -> dict[str, Any]:
-        counts, heads = lengths.numpy(), np.arange(self._heads)
-        longest = counts.max()
-        real = np.arange(longest) < counts[:, None]  # [texts, longest]
-        texts, places = real.nonzero()
-        tokens = ((counts.cumsum() - counts)[:, None] + np.arange(longest)) * real
-        given = inputs.numpy()
-        return {
-            "inputs": given if self._part.takes_states else self._words[given] + self._places[places],
-            "padded": tokens[:, None] * len(heads) + heads[:, None],
-            "mask": np.where(real, np.float32(0), np.float32(-np.inf))[:, None, None].repeat(longest, 2),
-            "real": (texts[:, None] * len(heads) + heads) * longest + places[:, None],
-        }
-
-    def _run(self, inputs: dict[str, Any]) -> Tensor:
-        # The softmax gives masked and unlikely tokens denormal numbers, which cost an Intel processor a fifth of its
-        # time here. The setting is each thread's own.
-        torch.set_flush_denormal(True)
-        try:
-            return torch.from_numpy(self._session.run(None, inputs)[0])
-        finally:
-            torch.set_flush_denormal(False)
