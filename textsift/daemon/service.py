@@ -112,6 +112,8 @@ def _start_models(
     batch_size = window_tokens * _CHARACTERS_A_TOKEN
     capacity = settings.api.queue_characters or _QUEUE_CHARACTERS[loader.device.type]
     threads = batches_at_once(loader.device, settings.worker.runtime)
+    if settings.api.port is not None:  # each window under way slows the calls beside it
+        threads = min(threads, 2)
     queue = stack.enter_context(InferenceQueue(batch_size, capacity, record_usage, threads=threads).running())
 
     def take_up(new: Settings) -> None:
